@@ -1,0 +1,27 @@
+"""Events, recordings and datasets: the ground that `annotate` and `features` stand on."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ncars_tools.datasets import Dataset
+    from ncars_tools.errors import NcarsError
+    from ncars_tools.formats import open_events, read_events
+    from ncars_tools.protocol import Protocol
+
+__all__ = ["Dataset", "NcarsError", "Protocol", "open_events", "read_events"]
+
+_MODULE_OF = {
+    "Dataset": "datasets",
+    "NcarsError": "errors",
+    "Protocol": "protocol",
+    "open_events": "formats",
+    "read_events": "formats",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `ncars --help` does not wait for NumPy and numba.
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
