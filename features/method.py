@@ -1,0 +1,80 @@
+"""What every baseline is: a scikit-learn classifier of event samples that can be saved as plain arrays."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from ncars_tools.errors import DatasetError
+from ncars_tools.events import Events
+
+Weights = dict[str, NDArray[Any]]
+
+
+class Method(ClassifierMixin, BaseEstimator):
+    """Base of the baselines.
+
+    A subclass takes JSON-able constructor parameters, `canvas_wh` and `seed` among them, with the N-CARS values as
+    defaults. It writes `fit` (which starts with `_encode`), `decision_function`, `weights` and `restore`.
+    """
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """Parameters that differ from the defaults, by `Dataset.preset`."""
+
+    canvas_wh: tuple[int, int]
+    seed: int
+    classes_: NDArray[Any]
+
+    @classmethod
+    def for_dataset(cls, dataset: Any) -> dict[str, Any]:
+        """The constructor parameters that suit a `Dataset`."""
+        canvas = {"canvas_wh": tuple(dataset.canvas_wh)} if dataset.canvas_wh else {}
+        return {**canvas, **cls.presets.get(dataset.preset, {})}
+
+    def fit(self, samples: Sequence[Events], labels: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Train. Whatever is tuned is tuned on a part of the samples that divides none of `groups`."""
+        raise NotImplementedError
+
+    def decision_function(self, samples: Sequence[Events]) -> NDArray[Any]:
+        """Scores, (samples, classes); with two classes (samples,), above zero for the second."""
+        raise NotImplementedError
+
+    def predict(self, samples: Sequence[Events]) -> NDArray[Any]:
+        return self.classes_[best_class(self.decision_function(samples))]
+
+    def weights(self) -> Weights:
+        """All that was learnt, but for `classes_`."""
+        raise NotImplementedError
+
+    def restore(self, weights: Weights) -> None:
+        """Take up `weights` in place of training. The parameters and `classes_` are already set."""
+        raise NotImplementedError
+
+    def details(self, samples: Sequence[Events]) -> dict[str, Any]:
+        """JSON-able facts about the trained model for the report, such as what validation chose."""
+        return {}
+
+    def _encode(
+        self, samples: Sequence[Events], labels: ArrayLike, groups: ArrayLike | None
+    ) -> tuple[NDArray[np.intp], NDArray[Any]]:
+        """Check the training set and set `classes_`. Returns each sample's index into `classes_`, and its group."""
+        labels = np.asarray(labels)
+        groups = np.arange(len(samples)) if groups is None else np.asarray(groups)
+        if not labels.shape == groups.shape == (len(samples),):
+            raise DatasetError(f"There are {len(samples)} samples but {labels.size} labels and {groups.size} groups.")
+        self.classes_, targets = np.unique(labels, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise DatasetError(f"Training needs samples of two classes or more, but they have {len(self.classes_)}.")
+        return targets, groups
+
+
+def best_class(scores: NDArray[Any]) -> NDArray[np.intp]:
+    """The index of the winning class for each row of a `decision_function`. A tie goes to the first."""
+    return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+
+
+def as_decision(class_scores: NDArray[Any]) -> NDArray[Any]:
+    """One score a class, in the shape that `decision_function` returns."""
+    return class_scores[:, 1] - class_scores[:, 0] if class_scores.shape[1] == 2 else class_scores
