@@ -1,0 +1,1 @@
+"""From recordings to a reviewed dataset: detectors, proposals, the project, review and export."""

@@ -1,0 +1,76 @@
+"""A small labelled project made without a detector: bright blocks drift over noise."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from annotate.project import ObjectBox, Project, Recording, Sample, sample_id
+from annotate.project.pieces import PIECE_US, StoredFrame
+from annotate.settings import Settings
+from ncars_tools.events import concatenate, crop, make_events, time_slice
+
+WIDTH, HEIGHT = 304, 240
+TRACK_US = 900_000
+
+
+def car_box(t_us):
+    """Each car lasts 0.9 s and moves 10 pixels a frame."""
+    track, step = t_us // TRACK_US, t_us % TRACK_US // 100_000
+    return (20 + 10 * step, 130, 80 + 10 * step + track % 3 * 6, 170 + track % 2 * 8)
+
+
+def window_events(t_us, rng):
+    x0, y0, x1, y1 = car_box(t_us)
+    x = np.r_[rng.integers(0, WIDTH, 22_000), rng.integers(x0, x1, 600)]
+    y = np.r_[rng.integers(0, HEIGHT, 22_000), rng.choice([y0, y0 + 1, y1 - 2, y1 - 1], 600)]
+    order = rng.permutation(len(x))
+    times = np.sort(rng.integers(t_us - 50_000, t_us + 50_000, len(x)))
+    return make_events(times, x[order], y[order], rng.integers(0, 2, len(x)))
+
+
+def drawn_frame(t_us):
+    image = np.tile(np.linspace(150, 60, HEIGHT, dtype=np.uint8)[:, None], (1, WIDTH))
+    x0, y0, x1, y1 = car_box(t_us)
+    image[y0:y1, x0:x1] = 235
+    return StoredFrame.encode(t_us, image, np.zeros((15, 19), np.uint8))
+
+
+def add_drawn_recording(project, name, seconds=4, seed=0, every_us=300_000):
+    """Add a recording with a car and a background every `every_us`, and return all of its events."""
+    rng = np.random.default_rng(seed)
+    instants = range(100_000, int(seconds * 1_000_000), 100_000)
+    events = concatenate(window_events(t_us, rng) for t_us in instants)
+    span = int(events["t"][0]), int(events["t"][-1]) + 1
+    recording = project.save_recording(Recording(name, "drive", f"{name}_td.dat", name, WIDTH, HEIGHT, *span))
+    for number in range(recording.end_us // PIECE_US + 1):
+        frames = [drawn_frame(t_us) for t_us in instants if t_us // PIECE_US == number]
+        project.pieces(recording).write(
+            number, [time_slice(events, number * PIECE_US, (number + 1) * PIECE_US)], frames
+        )
+    project.pieces(recording).finish()
+
+    def sample(t_us, label, track, xyxy, **hints):
+        count = len(crop(time_slice(events, t_us - 50_000, t_us + 50_000), xyxy))
+        place = (name, label, recording.group_at(t_us), track, t_us, t_us - 50_000, count, xyxy)
+        return Sample(sample_id(name, t_us, xyxy), *place, stale=0.1, hot_share=0.02, **hints)
+
+    samples = []
+    for t_us in instants[:: every_us // 100_000]:
+        x0, y0, x1, y1 = car_box(t_us)
+        samples.append(sample(t_us, "cars", t_us // TRACK_US, (x0, y0, x1, y1), score=0.97, score_spread=0.01))
+        samples.append(sample(t_us, "background", None, (x0 + 110, y0, x1 + 110, y1), vehicle_gap=110.0 - x1 + x0))
+    project.add_samples(samples)
+    project.add_objects(
+        recording, (ObjectBox(t, t // TRACK_US, "car", "cars", True, 0.97, car_box(t)) for t in instants)
+    )
+    project.save_recording(replace(recording, stage="done"))
+    return events
+
+
+def drawn_project(folder, recordings=("north", "south"), **options):
+    project = Project.open_or_create(folder)
+    project.record_settings(Settings())
+    project.record("detector", {"name": "drawn", "sha256": "0" * 64})
+    for seed, name in enumerate(recordings):
+        add_drawn_recording(project, name, seed=seed, **options)
+    return project
