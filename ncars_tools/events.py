@@ -1,7 +1,7 @@
 """The event array: `t` in microseconds, `x` and `y` from the top left, `p` 1 for brighter and 0 for darker."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -71,3 +71,23 @@ def crop(events: Events, xyxy: Sequence[int]) -> Events:
 def extent(events: Events) -> tuple[int, int]:
     """Width and height of the smallest canvas at the origin that holds the events."""
     return (int(events["x"].max()) + 1, int(events["y"].max()) + 1) if len(events) else (0, 0)
+
+
+class EventCursor:
+    """Walks along time-sorted chunks of events, one stretch of time after another."""
+
+    def __init__(self, chunks: Iterable[Events]) -> None:
+        self._chunks = filter(len, chunks)
+        self._rest = next(self._chunks, None)
+
+    @property
+    def next_us(self) -> int | None:
+        """Time of the first event not yet taken, or None at the end."""
+        return None if self._rest is None else int(self._rest["t"][0])
+
+    def until(self, end_us: int) -> Iterator[Events]:
+        """Take the events before `end_us`, as views that are never empty."""
+        while self._rest is not None and (count := bisect_left(self._rest["t"], end_us)):
+            taken, rest = self._rest[:count], self._rest[count:]
+            self._rest = rest if len(rest) else next(self._chunks, None)
+            yield taken

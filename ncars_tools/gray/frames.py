@@ -1,0 +1,73 @@
+"""A recording's gray frames, at multiples of the frame period on its own clock."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ncars_tools.errors import FormatError
+from ncars_tools.events import concatenate
+from ncars_tools.gray.exposures import NEVER, exposures, starting_polarity
+from ncars_tools.gray.tone import ToneMap, fill_gaps
+
+if TYPE_CHECKING:
+    from ncars_tools.formats import EventFile
+
+
+@dataclass(frozen=True)
+class GrayFrame:
+    """The scene at `t_us`. `dated_us` is the instant that each pixel's gray level describes."""
+
+    t_us: int
+    image: NDArray[np.uint8]
+    dated_us: NDArray[np.int64]
+
+    @property
+    def valid(self) -> NDArray[np.bool_]:
+        """Which pixels were measured. The others are filled in from their neighbours."""
+        return self.dated_us != NEVER
+
+    @property
+    def age_us(self) -> NDArray[np.int64]:
+        """How far from `t_us` each pixel was measured; huge where it never was."""
+        return np.abs(self.t_us - self.dated_us)
+
+
+def gray_frames(recording: "EventFile", period_us: int = 100_000) -> Iterator[GrayFrame]:
+    """Stream the frames of a recording that has gray levels. While nothing changes, frames share their arrays."""
+    if not recording.has_gray:
+        raise FormatError(f"{recording.path} has no gray levels. Supply its _aps.dat file, or a video with timestamps.")
+    if recording.has_crossings:
+        return _exposed_frames(recording, period_us)
+    return _nearest_pictures(recording.frames(), period_us)
+
+
+def _exposed_frames(recording: "EventFile", period_us: int) -> Iterator[GrayFrame]:
+    crossings = recording.crossings()
+    first_crossings, first_events = next(crossings, concatenate([])), next(recording.events(), concatenate([]))
+    polarity = starting_polarity(first_events, first_crossings, recording.sensor_wh)
+    tone_map, frame = ToneMap(period_us), None
+    for state in exposures(chain([first_crossings], crossings), recording.sensor_wh, polarity, period_us):
+        if frame and frame.dated_us is state.dated_us:
+            frame = replace(frame, t_us=state.t_us)
+        else:
+            valid = state.dated_us != NEVER
+            frame = GrayFrame(state.t_us, fill_gaps(tone_map(state.duration_us, valid), valid), state.dated_us)
+        yield frame
+
+
+def _nearest_pictures(pictures: Iterable[tuple[int, NDArray[np.uint8]]], period_us: int) -> Iterator[GrayFrame]:
+    held, t_us = None, 0
+    for taken_us, image in pictures:
+        if held is None:
+            t_us = (taken_us + period_us // 2) // period_us * period_us
+        while held and 2 * t_us < held.t_us + taken_us:
+            yield replace(held, t_us=t_us)
+            t_us += period_us
+        held = GrayFrame(taken_us, image, np.broadcast_to(np.int64(taken_us), image.shape))
+    while held and t_us <= held.t_us + period_us // 2:
+        yield replace(held, t_us=t_us)
+        t_us += period_us
