@@ -1,0 +1,83 @@
+"""What every layout is read into and written from: a description, a row for each sample, and a way to its events."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from ncars_tools.errors import DatasetError
+from ncars_tools.events import Events
+from ncars_tools.parallel import ordered_map
+from ncars_tools.protocol import BACKGROUND
+
+DESCRIPTION_FILE = "dataset.json"
+MAKER = "ncars-tools"
+VERSION = 1
+SPLITS = ("train", "validation", "test")
+NCARS_CLASSES = (BACKGROUND, "cars")
+
+_BATCH = 64
+
+# A line of samples.csv. It has at least path, label, split and group.
+Row = dict[str, str]
+TimeUnit = Literal["s", "us"]
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a dataset's file names cannot say. `time_unit` is that of the text layout."""
+
+    classes: tuple[str, ...]
+    preset: str | None = None
+    canvas_wh: tuple[int, int] | None = None
+    time_unit: TimeUnit | None = None
+
+    def to_json(self) -> str:
+        return json.dumps({"made_by": MAKER, "version": VERSION, **asdict(self)}, indent=2) + "\n"
+
+    @classmethod
+    def from_json(cls, text: str | bytes, source: object) -> "Description | None":
+        """Read `to_json`'s text. Another program's file of the same name gives None."""
+        try:
+            stored = json.loads(text)
+            if not isinstance(stored, dict) or stored.get("made_by") != MAKER:
+                return None
+            if stored["version"] > VERSION:
+                raise DatasetError(f"{source} was written by a newer ncars-tools. Upgrade to read it.")
+            canvas = stored["canvas_wh"]
+            canvas_wh = (int(canvas[0]), int(canvas[1])) if canvas else None
+            return cls(tuple(map(str, stored["classes"])), stored["preset"], canvas_wh, stored["time_unit"])
+        except DatasetError:
+            raise
+        except (ValueError, LookupError, TypeError) as error:
+            raise DatasetError(f"{source} is damaged ({error!r}). Restore it, or write the dataset again.") from None
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """`read(i)` gives the events of `rows[i]`."""
+
+    description: Description
+    rows: list[Row]
+    read: Callable[[int], Events]
+
+    def stream(self, indices: Sequence[int] | None = None, jobs: int | None = 1) -> Iterator[Events]:
+        """The events of those samples, or of all, in order."""
+        indices = range(len(self.rows)) if indices is None else indices
+        batches = (indices[start : start + _BATCH] for start in range(0, len(indices), _BATCH))
+        for batch in ordered_map(lambda batch: [self.read(index) for index in batch], batches, jobs=jobs):
+            yield from batch
+
+
+def natural_order(name: str) -> str:
+    """A sort key that puts 9 before 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(24), name)
+
+
+def class_order(names: Iterable[str]) -> tuple[str, ...]:
+    """Class names by label. Background is 0, and cars are 1 even where there are no backgrounds."""
+    found = set(names)
+    if found <= set(NCARS_CLASSES):
+        return NCARS_CLASSES
+    return tuple(sorted(found, key=lambda name: (name != BACKGROUND, natural_order(name), name)))

@@ -1,0 +1,130 @@
+"""Datasets that are a file for each sample, in a folder for each class, perhaps in a folder for each split."""
+
+import logging
+import re
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from ncars_tools.datasets.catalog import NCARS_CLASSES, Catalog, Description, class_order, natural_order
+from ncars_tools.datasets.groups import consecutive_runs, validation_split
+from ncars_tools.datasets.presets import MNIST_DVS, recognise
+from ncars_tools.datasets.tree import Tree
+from ncars_tools.errors import DatasetError
+from ncars_tools.events import Events
+
+log = logging.getLogger(__name__)
+
+_SAMPLE = re.compile(r"\.(dat|bin|aedat4?|es|raw|val|mat|npy|h5|hdf5)$", re.IGNORECASE)
+_COMPANION = re.compile(r"(_aps\.dat|_em\.dat|_bbox\.npy|/annotation_\d+\.bin)$", re.IGNORECASE)
+_SPLIT = re.compile(r"(?:^|[-_ ])(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Place:
+    split: str | None
+    label: str | None
+
+
+def split_named(folder: str) -> str | None:
+    """The split that a name such as `n-cars_train`, `Test` or `val` stands for."""
+    match = _SPLIT.search(folder)
+    return ("train", "validation", "test")[match.lastindex - 1] if match and match.lastindex else None
+
+
+def sample_files(names: list[str]) -> list[str]:
+    return [name for name in names if _SAMPLE.search(name) and not _COMPANION.search(name)]
+
+
+def read_folders(tree: Tree, listed_groups: dict[str, str]) -> Catalog:
+    """Catalogue the sample files. `listed_groups` are a manifest's, by path; runs of files stand in for the rest."""
+    names = sample_files(tree.names)
+    places = _places(tree.root, {name.rpartition("/")[0] for name in names})
+    preset, fields = recognise([name for name in names if "/" in name] or names)
+    if "label" not in fields[0]:
+        names = _in_class_folders(tree, names, places)
+    preset, fields = recognise(names)
+
+    rows = []
+    for name, field in zip(names, fields, strict=True):
+        place = places[name.rpartition("/")[0]]
+        rows.append({"path": name, "label": field.get("label") or place.label or "", "split": place.split or ""})
+    if preset is MNIST_DVS and len(scales := {field["scale"] for field in fields}) > 1:
+        log.info("%s has each digit at %d scales. Only the smallest is read, as in the papers.", tree.root, len(scales))
+        rows = [row for row, field in zip(rows, fields, strict=True) if field["scale"] == min(scales, key=int)]
+    rows.sort(key=lambda row: (row["split"] != "train", natural_order(row["path"])))
+
+    runs = consecutive_runs([(row["split"], row["label"]) for row in rows])
+    for row, run in zip(rows, runs, strict=True):
+        stand_in = row["path"] if preset.independent else f"{row['split'] or 'all'}/{row['label']}/{run}"
+        row["group"] = listed_groups.get(row["path"], stand_in)
+    if not rows[0]["split"]:
+        log.info("%s has no test split. A fixed %.0f%% of it is used as one.", tree.root, 100 * preset.test_share)
+        _, test = validation_split([row["label"] for row in rows], [row["group"] for row in rows], preset.test_share)
+        for row in rows:
+            row["split"] = "train"
+        for index in test:
+            rows[index]["split"] = "test"
+
+    description = Description(class_order(row["label"] for row in rows), preset.name, preset.canvas_wh)
+    return Catalog(description, rows, partial(_read_sample, tree, [row["path"] for row in rows]))
+
+
+def read_file(tree: Tree, name: str) -> Events:
+    from ncars_tools.formats import read_events
+
+    with tree.on_disk(name) as path:
+        return read_events(path)
+
+
+def _read_sample(tree: Tree, names: list[str], index: int) -> Events:
+    return read_file(tree, names[index])
+
+
+def _in_class_folders(tree: Tree, names: list[str], places: dict[str, _Place]) -> list[str]:
+    """Leave out, with a notice, files beside the class folders, or beside the split folders where there are any."""
+    has_splits = any(place.split and place.label for place in places.values())
+    placed = {folder for folder, place in places.items() if place.label and (place.split or not has_splits)}
+    strays = [name for name in names if name.rpartition("/")[0] not in placed]
+    if not placed:
+        raise DatasetError(
+            f"{tree.root} holds event files, such as {strays[0]}, but no folders of classes. "
+            "Give the folder that has one subfolder for each class, or the one above its train and test folders."
+        )
+    if strays:
+        kind = "split's class" if has_splits else "class"
+        log.warning("%s: left out %d files in no %s folder, such as %s.", tree.root, len(strays), kind, strays[0])
+    return [name for name in names if name.rpartition("/")[0] in placed]
+
+
+def _places(root: Path, folders: set[str]) -> dict[str, _Place]:
+    """The split and class of each folder that holds samples."""
+    paths = {folder: folder.split("/") if folder else [] for folder in folders}
+    # Archives unpack into wrappers, often more than one.
+    while len(tops := {parts[0] for parts in paths.values() if parts}) == 1 and not split_named(*tops):
+        if all(len(parts) < 2 for parts in paths.values()) or tops <= set(NCARS_CLASSES):
+            break
+        paths = {folder: parts[1:] for folder, parts in paths.items()}
+    own_split = _split_of_root(root)
+    return {folder: _place(parts, own_split) for folder, parts in paths.items()}
+
+
+def _place(parts: list[str], own_split: str | None) -> _Place:
+    splits = list(map(split_named, parts))
+    # A lone folder called "train" is a class: trains are photographed too.
+    split = next(filter(None, splits), None) if len(parts) > 1 else None
+    others = [part for part, named in zip(parts, splits, strict=True) if not split or named != split] or parts[-1:]
+    label = others[0] if others else None
+    if label and label.lower() in NCARS_CLASSES:
+        label = label.lower()
+    return _Place(split or own_split, label)
+
+
+def _split_of_root(root: Path) -> str | None:
+    """One split's folder, given alone, is all of that split. A folder that is merely called "test" is not."""
+    name = root.stem if root.is_file() else root.name
+    split = split_named(name)
+    if split and not name.lower().startswith("n-cars"):
+        beside = {split_named(path.stem) for path in root.parent.iterdir()}
+        return split if {"train", "test"} <= beside else None
+    return split

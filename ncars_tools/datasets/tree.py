@@ -1,0 +1,111 @@
+"""The files under a folder or inside a zip archive, by relative name. Nothing is unpacked to disk for good."""
+
+import io
+import os
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ncars_tools.datasets.handles import PerProcess
+from ncars_tools.errors import DatasetError
+
+MAX_MEMBER_BYTES = 2 << 30
+
+
+def is_litter(name: str) -> bool:
+    """Whether a file or folder is one that a file manager leaves about."""
+    return name in (".DS_Store", "__MACOSX", "Thumbs.db", "desktop.ini") or name.startswith("._")
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or is_litter(name)
+
+
+class Tree:
+    """`names` are sorted, with forward slashes. An opened archive counts as a folder named without its `.zip`."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._members: dict[str, tuple[PerProcess[zipfile.ZipFile], str]] = {}
+        if root.is_dir():
+            self.names = sorted(_walk(str(root), "", frozenset()))
+        else:
+            self._list(PerProcess(zipfile.ZipFile, root), "")
+            self.names = sorted(self._members)
+
+    def open_archives(self, archives: list[str]) -> None:
+        """Replace these zip files in `names` by what they hold."""
+        for name in archives:
+            if name in self._members:
+                archive = PerProcess(_inner_archive, *self._members[name])
+            else:
+                archive = PerProcess(zipfile.ZipFile, self.root / name)
+            self._list(archive, name[: -len(".zip")] + "/")
+        self.names = sorted({*self.names, *self._members} - set(archives))
+
+    def is_packed(self, name: str) -> bool:
+        return name in self._members
+
+    def read(self, name: str) -> bytes:
+        if name not in self._members:
+            with open(f"{self.root}/{name}", "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs as much again)
+                return file.readall()
+        with self._unzipping(name):
+            return _read_member(*self._members[name])
+
+    @contextmanager
+    def on_disk(self, name: str) -> Iterator[Path]:
+        """The file as a path, for readers that need one."""
+        if name not in self._members:
+            yield self.root / name
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, Path(name).name)
+            path.write_bytes(self.read(name))
+            yield path
+
+    def _list(self, archive: PerProcess[zipfile.ZipFile], prefix: str) -> None:
+        with self._unzipping(prefix):
+            members = archive.get().namelist()
+        for member in members:
+            name = member.replace("\\", "/").removeprefix("./")
+            if not name.endswith("/") and not any(map(_is_hidden, name.split("/"))):
+                self._members[prefix + name] = archive, member
+
+    @contextmanager
+    def _unzipping(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OverflowError) as error:
+            remedy = "Download the archive again, or unpack it yourself and give the folder."
+            raise DatasetError(f"{self.root / name} cannot be unzipped ({error}). {remedy}") from None
+
+
+def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
+    """Links are followed, since datasets are often put together from them, but not round in circles."""
+    real = os.path.realpath(folder)
+    if real in above:
+        return
+    for entry in os.scandir(folder):
+        if _is_hidden(entry.name):
+            continue
+        if entry.is_dir():
+            yield from _walk(entry.path, f"{prefix}{entry.name}/", above | {real})
+        else:
+            yield prefix + entry.name
+
+
+def _read_member(archive: PerProcess[zipfile.ZipFile], member: str) -> bytes:
+    size = archive.get().getinfo(member).file_size
+    if size > MAX_MEMBER_BYTES:
+        raise OverflowError(f"{size:,} bytes are too many to hold in memory")
+    with archive.get().open(member) as file:
+        return file.read(size)
+
+
+def _inner_archive(outer: PerProcess[zipfile.ZipFile], member: str) -> zipfile.ZipFile:
+    # Held in memory: each seek in a compressed member would inflate it again from its start.
+    return zipfile.ZipFile(io.BytesIO(_read_member(outer, member)))
