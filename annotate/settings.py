@@ -27,6 +27,7 @@ class Detection:
     image_size: int | None = None
     sure_score: float | None = None
     doubt_score: float | None = None
+    full_precision: bool = False
 
     def __post_init__(self) -> None:
         for name, low, high in (

@@ -2,17 +2,17 @@
 
 A piece holds `events`, a 64-bit word each (16 bits each of time step, x, y and polarity), and `slots`, the index of
 the first event of every 10 ms. A time step counts from the event before, or from the start of the slot. The frames
-are JPEG files laid end to end in `jpeg`; a frame stays on show until the next one that differs from it.
+are JPEG files laid end to end in `jpeg`; one of no length repeats the frame before it.
 """
 
 import io
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
+from typing import Self
 
 import cv2
 import h5py
@@ -21,6 +21,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from annotate.settings import FRAME_PERIOD_US
 from ncars_tools.atomic import atomic_file
 from ncars_tools.errors import ProjectError
 from ncars_tools.events import EVENT_DTYPE, Events, concatenate, time_slice
@@ -31,19 +32,25 @@ PIECE_US = 2_000_000
 _SLOT_US = 10_000
 _CHUNK_EVENTS = 32_768
 _JPEG_QUALITY = 92
+_FRAME_ARRAYS = ("frame_us", "changed", "jpeg_ends", "jpeg", "stale")
 
 
 @dataclass(frozen=True)
 class StoredFrame:
-    """A gray frame as JPEG, and a coarse map (0 to 255) of how much of it is missing or old."""
+    """A gray frame as JPEG, and a coarse map (0 to 255) of how much of it is missing or old.
+
+    A frame that has not `changed` shows the same picture as the one before it.
+    """
 
     t_us: int
     jpeg: bytes
     stale: NDArray[np.uint8]
+    changed: bool = True
 
     @classmethod
-    def encode(cls, t_us: int, image: NDArray[np.uint8], stale: NDArray[np.uint8]) -> "StoredFrame":
-        return cls(t_us, cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY))[1].tobytes(), stale)
+    def encode(cls, t_us: int, image: NDArray[np.uint8], stale: NDArray[np.uint8], changed: bool = True) -> Self:
+        jpeg = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY))[1].tobytes()
+        return cls(t_us, jpeg, stale, changed)
 
     def image(self) -> NDArray[np.uint8]:
         return cv2.imdecode(np.frombuffer(self.jpeg, np.uint8), cv2.IMREAD_GRAYSCALE)
@@ -67,6 +74,7 @@ class Pieces:
         for chunk in chunks:
             last_us = _pack(chunk, number * PIECE_US, last_us, words[done:], counts[1:])
             done += len(chunk)
+        jpegs = [frame.jpeg if frame.changed or frame is frames[0] else b"" for frame in frames]
         # Built in memory: HDF5 does not recover from a full disk, and a plain write does.
         content = io.BytesIO()
         with h5py.File(content, "w") as file:
@@ -75,8 +83,9 @@ class Pieces:
             file.create_dataset("events", data=words, **packing)
             file["slots"] = counts.cumsum()
             file["frame_us"] = np.array([frame.t_us for frame in frames], np.int64)
-            file["jpeg_ends"] = np.cumsum([0, *(len(frame.jpeg) for frame in frames)])
-            file["jpeg"] = np.frombuffer(b"".join(frame.jpeg for frame in frames), np.uint8)
+            file["changed"] = np.array([frame.changed for frame in frames], np.uint8)
+            file["jpeg_ends"] = np.cumsum([0, *map(len, jpegs)])
+            file["jpeg"] = np.frombuffer(b"".join(jpegs), np.uint8)
             file["stale"] = np.array([frame.stale for frame in frames], np.uint8)
         with atomic_file(self.path(number)) as partial:
             partial.write_bytes(content.getbuffer())
@@ -98,14 +107,13 @@ class Pieces:
         return time_slice(events, start_us, end_us)
 
     def frames(self, number: int) -> list[StoredFrame]:
-        """The distinct frames of a piece."""
+        """The frames of a piece."""
         return self._recent_frames(number) if self._holds(number) else []
 
     def stored_frame(self, t_us: int) -> StoredFrame | None:
-        """The frame on show at `t_us`."""
-        frames = self.frames(t_us // PIECE_US)
-        place = bisect_right(frames, t_us, key=lambda frame: frame.t_us)
-        return frames[place - 1] if place else None
+        """The frame nearest to `t_us`, if there is one within half a period."""
+        nearest_us = (t_us + FRAME_PERIOD_US // 2) // FRAME_PERIOD_US * FRAME_PERIOD_US
+        return next((frame for frame in self.frames(nearest_us // PIECE_US) if frame.t_us == nearest_us), None)
 
     def frame(self, t_us: int) -> NDArray[np.uint8] | None:
         stored = self.stored_frame(t_us)
@@ -124,9 +132,9 @@ class Pieces:
 
     def _read_frames(self, number: int) -> list[StoredFrame]:
         with self._open(number) as file:
-            times, ends, jpeg, stale = (file[name][:] for name in ("frame_us", "jpeg_ends", "jpeg", "stale"))
-        files = (jpeg[start:end].tobytes() for start, end in pairwise(ends))
-        return [StoredFrame(*frame) for frame in zip(times.tolist(), files, stale, strict=True)]
+            times, changed, ends, jpeg, stale = (file[name][:] for name in _FRAME_ARRAYS)
+        files = accumulate((jpeg[start:end].tobytes() for start, end in pairwise(ends)), lambda old, new: new or old)
+        return [StoredFrame(*frame) for frame in zip(times.tolist(), files, stale, map(bool, changed), strict=True)]
 
     @contextmanager
     def _open(self, number: int) -> Iterator[h5py.File]:

@@ -194,7 +194,7 @@ class Project:
         return self.pieces(recording).events(start_us, end_us)
 
     def frame(self, recording: Recording, t_us: int) -> "NDArray[np.uint8] | None":
-        """The gray frame on show at `t_us`, or None if there is none."""
+        """The gray frame nearest to `t_us`, or None if there is none within half a period."""
         return self.pieces(recording).frame(t_us)
 
     def sample_events(self, sample: Sample) -> "Events":

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, groupby
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -60,14 +60,8 @@ def _exposed_frames(recording: "EventFile", period_us: int) -> Iterator[GrayFram
 
 
 def _nearest_pictures(pictures: Iterable[tuple[int, NDArray[np.uint8]]], period_us: int) -> Iterator[GrayFrame]:
-    held, t_us = None, 0
-    for taken_us, image in pictures:
-        if held is None:
-            t_us = (taken_us + period_us // 2) // period_us * period_us
-        while held and 2 * t_us < held.t_us + taken_us:
-            yield replace(held, t_us=t_us)
-            t_us += period_us
-        held = GrayFrame(taken_us, image, np.broadcast_to(np.int64(taken_us), image.shape))
-    while held and t_us <= held.t_us + period_us // 2:
-        yield replace(held, t_us=t_us)
-        t_us += period_us
+    """The picture nearest to each instant. One with none within half a period has no frame: its boxes would be off."""
+    for number, near in groupby(pictures, key=lambda picture: (picture[0] + period_us // 2) // period_us):
+        t_us = number * period_us
+        taken_us, image = min(near, key=lambda picture: abs(picture[0] - t_us))
+        yield GrayFrame(t_us, image, np.broadcast_to(np.int64(taken_us), image.shape))
