@@ -1,0 +1,100 @@
+"""The append-only log of what people did: its records, and how they are written and read."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from annotate.project.samples import Sample
+from annotate.project.store import Project
+from ncars_tools.protocol import CropBox
+
+Kind = Literal["decide", "undo", "redo", "audit", "abandon"]
+Role = Literal["opinion", "audit", "revision", "ruling", "unseen", "box", "draw", "reopen"]
+
+
+class Decision(NamedTuple):
+    """What was said of one crop. `label` is None for a rejection, and `role` says how it came about:
+
+    opinion    without knowing what anyone else had said
+    audit      likewise, and without the proposed label
+    revision   knowing how the sample stood
+    ruling     to settle a disagreement
+    unseen     along with a track, or with the rest after an audit
+    box, draw  on moving the sample's box, or on drawing a new one
+    reopen     no verdict: a new box touches this background, so it goes back to the queue
+    """
+
+    sample_id: str
+    role: Role
+    label: str | None
+    flags: tuple[str, ...]
+    recording: str
+    box_us: int
+    events: int
+    xyxy: CropBox
+
+    @classmethod
+    def about(cls, sample: Sample, role: Role, label: str | None, flags: tuple[str, ...] = ()) -> "Decision":
+        return cls(sample.sample_id, role, label, flags, sample.recording, sample.box_us, sample.events, sample.xyxy)
+
+
+class Action(NamedTuple):
+    """One key press or click: the unit of saving and of undoing."""
+
+    id: int
+    reviewer: str
+    kind: Kind
+    summary: str
+    target: int | None
+    at: str
+    decisions: list[Decision]
+
+
+def append_action(
+    project: Project,
+    reviewer: str,
+    kind: Kind,
+    summary: str,
+    decisions: Iterable[Decision] = (),
+    *,
+    target: int | None = None,
+    request: str | None = None,
+) -> int:
+    """Add an action and return its id."""
+    with project.transaction() as db:
+        [(action,)] = db.execute(
+            "INSERT INTO actions (reviewer, kind, summary, target, request) VALUES (?, ?, ?, ?, ?) RETURNING id",
+            (reviewer, kind, summary, target, request),
+        ).fetchall()
+        rows = ((action, *each[:3], ";".join(each.flags), *each[4:7], *each.xyxy) for each in decisions)
+        db.executemany("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    return action
+
+
+def read_actions(project: Project, after: int) -> list[Action]:
+    """The actions whose id is above `after`, in order."""
+    query = "SELECT id, reviewer, kind, summary, target, at FROM actions WHERE id > ? ORDER BY id"
+    actions = {row[0]: Action._make((*row, [])) for row in project.db.execute(query, (after,))}
+    if actions:
+        query = "SELECT * FROM decisions WHERE action BETWEEN ? AND ?"
+        for row in project.db.execute(query, (min(actions), max(actions))):
+            flags = tuple(row[4].split(";")) if row[4] else ()
+            actions[row[0]].decisions.append(Decision._make((*row[1:4], flags, *row[5:8], row[8:])))
+    return list(actions.values())
+
+
+def action_of_request(project: Project, request: str | None) -> int | None:
+    row = project.db.execute("SELECT id FROM actions WHERE request = ?", (request,)).fetchone()
+    return row[0] if row else None
+
+
+def append_audit_samples(project: Project, audit: int, population: Iterable[str], drawn: Sequence[str]) -> None:
+    draws = {sample_id: draw for draw, sample_id in enumerate(drawn)}
+    with project.transaction() as db:
+        rows = ((audit, sample_id, draws.get(sample_id)) for sample_id in sorted(population))
+        db.executemany("INSERT INTO audit_samples VALUES (?, ?, ?)", rows)
+
+
+def read_audit_samples(project: Project, audit: int) -> tuple[list[str], list[str]]:
+    """An audit's population, and the samples drawn from it in the order of the draw."""
+    rows = project.db.execute("SELECT draw, sample_id FROM audit_samples WHERE action = ?", (audit,)).fetchall()
+    return [row[1] for row in rows], [row[1] for row in sorted(row for row in rows if row[0] is not None)]
