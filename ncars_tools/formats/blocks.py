@@ -1,0 +1,78 @@
+"""From a format's columns to blocks of the event array. This is the part of reading that runs on threads."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ncars_tools.events import EVENT_DTYPE, MAX_COORDINATE, Events
+from ncars_tools.formats.source import CHUNK, CUT_SHORT, Columns, Packets, Size, Table
+from ncars_tools.parallel import core_count, ordered_map
+
+JUMP_US = 100_000  # a step in time, either way, beyond which the clock is examined
+
+_MOST_THREADS = 4  # more only queue for memory and the GIL
+
+
+class Block(NamedTuple):
+    """Events as stored, and the two facts that let cleaning pass over a sound block without reading it again."""
+
+    events: Events
+    steady: bool  # in order, with no jump
+    extent_wh: Size  # negative coordinates count as very large
+    progress: float
+
+
+def read_blocks(records: Table | Packets, dropped: Counter[str], out: Events | None = None) -> Iterator[Block]:
+    """Blocks of `CHUNK` events, and a shorter last one. Those of a table are written into `out`, if it is given."""
+    if not isinstance(records, Table):
+        yield from (pack(columns, progress) for columns, progress in _rechunked(records(dropped)))
+        return
+
+    def read(start: int) -> Block:
+        stop = min(start + CHUNK, records.length)
+        return pack(records.rows(start, stop), stop / records.length, None if out is None else out[start:stop])
+
+    starts = range(0, records.length, CHUNK)
+    if len(starts) > 1:
+        yield from ordered_map(read, starts, jobs=min(core_count(), _MOST_THREADS))
+    else:
+        yield from map(read, starts)
+    dropped[CUT_SHORT] += records.cut_short
+
+
+def pack(columns: Columns, progress: float = 0, out: Events | None = None) -> Block:
+    """Make a block of one or more records. The checks run here, while the columns are contiguous and in the cache."""
+    t, x, y, p = columns.t, _as_pixels(columns.x), _as_pixels(columns.y), columns.p
+    events = np.empty(len(t), EVENT_DTYPE) if out is None else out
+    events["t"], events["x"], events["y"] = t, x, y
+    events["p"] = (p if p.dtype == bool else p > 0).view(np.int8)
+    steady = not (t[1:] < t[:-1]).any() and (int(t[-1]) - int(t[0]) <= JUMP_US or 0 <= np.diff(t).max() <= JUMP_US)
+    return Block(events, steady, (int(x.view(np.uint16).max()) + 1, int(y.view(np.uint16).max()) + 1), progress)
+
+
+def _as_pixels(column: NDArray[Any]) -> NDArray[np.int16]:
+    if column.dtype == np.int16 or column.dtype == np.uint16:
+        return column.view(np.int16)
+    # A plain cast would fold a wild value back onto the sensor.
+    return np.where((column >= 0) & (column <= MAX_COORDINATE), column, np.int16(-1)).astype(np.int16)
+
+
+def _rechunked(packets: Iterator[tuple[Columns, float]]) -> Iterator[tuple[Columns, float]]:
+    waiting: list[Columns] = []
+    count = 0
+    for packet, progress in packets:
+        waiting.append(packet)
+        count += len(packet.t)
+        while count >= CHUNK:
+            joined = _joined(waiting)
+            yield joined.take(slice(CHUNK)), progress
+            waiting, count = [joined.take(slice(CHUNK, None))], count - CHUNK
+    if count:
+        yield _joined(waiting), 1.0
+
+
+def _joined(packets: list[Columns]) -> Columns:
+    return packets[0] if len(packets) == 1 else Columns(*map(np.concatenate, zip(*packets, strict=True)))

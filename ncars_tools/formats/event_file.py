@@ -1,0 +1,116 @@
+"""An open event file of any format, read as clean chunks in flat memory."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ncars_tools.events import EVENT_DTYPE, Events, concatenate
+from ncars_tools.formats.blocks import Block, pack, read_blocks
+from ncars_tools.formats.cleaning import in_order, on_sensor
+from ncars_tools.formats.clock import LOOK_AHEAD, Clock
+from ncars_tools.formats.sensor import ATIS_WH, Geometry, infer_geometry
+from ncars_tools.formats.source import Packets, Size, Source, Table
+
+
+class EventFile:
+    """Made by `open_events` or `open_recording`. Each of its iterators reads the file anew."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.path = source.files[0]
+        self.files = source.files
+        self.name = source.name
+        self.format = source.format
+        self.has_crossings = source.crossings is not None
+        self.has_gray = self.has_crossings or source.frames is not None
+        self.progress = 0.0
+        self._dropped: dict[str, Counter[str]] = {}
+
+    def __repr__(self) -> str:
+        return f"<EventFile {self.path} ({self.format})>"
+
+    @property
+    def sensor_wh(self) -> Size:
+        """Width and height from the header, or else inferred from the events."""
+        return self._geometry.sensor_wh
+
+    @property
+    def dropped(self) -> Counter[str]:
+        """What the latest pass over the events and over the crossings left out, by reason."""
+        return sum((counts.copy() for counts in list(self._dropped.values())), Counter())
+
+    def events(self) -> Iterator[Events]:
+        """Change events in chunks: sorted within and across, on the sensor, the clock unwrapped."""
+        return self._clean("events", self._source.events)
+
+    def crossings(self) -> Iterator[Events]:
+        """The threshold crossings of an ATIS, in the same way and on the same clock. `p` is as stored."""
+        return iter(()) if self._source.crossings is None else self._clean("crossings", self._source.crossings)
+
+    def frames(self) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+        """Time and gray image of each frame of a DAVIS, a video or an image folder."""
+        return self._source.frames() if self._source.frames else iter(())
+
+    def read(self) -> Events:
+        """All change events as one array."""
+        records = self._source.events
+        if not isinstance(records, Table):
+            return concatenate(self.events())
+        # Blocks are decoded in their final place, and only move if something before them was dropped.
+        out = np.empty(records.length, EVENT_DTYPE)
+        count = 0
+        for chunk in self._clean("events", records, out):
+            place = out[count : count + len(chunk)]
+            if not np.may_share_memory(place[:1], chunk[:1]):
+                place.view(np.uint8)[:] = chunk.view(np.uint8)
+            count += len(chunk)
+        return out[:count]
+
+    def _clean(self, stream: str, records: Table | Packets, out: Events | None = None) -> Iterator[Events]:
+        dropped = self._dropped[stream] = Counter()
+        path = self.path if stream == "events" or self._source.frames else self.files[-1]
+        blocks = read_blocks(records, dropped, out)
+        if stream == "events":
+            blocks = self._with_progress(blocks)
+        blocks = Clock(path, self._source.clock_bits, dropped, int(stream == self._stream_after_wrap)).follow(blocks)
+        return in_order(on_sensor(blocks, self._limit_for, path, dropped), dropped)
+
+    def _with_progress(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        self.progress = 0.0
+        for block in blocks:
+            self.progress = block.progress
+            yield block
+        self.progress = 1.0
+
+    def _limit_for(self, extent_wh: Size) -> Size:
+        # No inferred limit is below the ATIS's size, so small samples are spared the inference.
+        if self._source.sensor_wh is None and extent_wh[0] <= ATIS_WH[0] and extent_wh[1] <= ATIS_WH[1]:
+            return ATIS_WH
+        return self._geometry.limit_wh
+
+    @cached_property
+    def _geometry(self) -> Geometry:
+        size = self._source.sensor_wh
+        return Geometry(size, size) if size else infer_geometry(self._source.events, self.has_crossings)
+
+    @cached_property
+    def _stream_after_wrap(self) -> str | None:
+        """Which stream, if either, begins just after a wrap of the clock while the other begins just before it."""
+        if self._source.crossings is None or self._source.clock_bits == 64:
+            return None
+        events_us, crossings_us = self._first_us(self._source.events), self._first_us(self._source.crossings)
+        if events_us is None or crossings_us is None or abs(events_us - crossings_us) < 2**self._source.clock_bits / 2:
+            return None
+        return "events" if events_us < crossings_us else "crossings"
+
+    def _first_us(self, records: Table | Packets) -> int | None:
+        if isinstance(records, Table) and records.length > 4 * LOOK_AHEAD:
+            blocks = iter([pack(records.rows(0, 4 * LOOK_AHEAD))])
+        else:
+            blocks = islice(read_blocks(records, Counter()), 1)
+        first = next(Clock(self.path, self._source.clock_bits, Counter()).follow(blocks), None)
+        return int(first.events["t"][0]) if first and len(first.events) else None
