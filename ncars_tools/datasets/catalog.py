@@ -4,24 +4,30 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 from ncars_tools.errors import DatasetError
 from ncars_tools.events import Events
 from ncars_tools.parallel import ordered_map
+from ncars_tools.progress import progress
 from ncars_tools.protocol import BACKGROUND
 
 DESCRIPTION_FILE = "dataset.json"
 MAKER = "ncars-tools"
 VERSION = 1
+HDF5_SUFFIXES = (".h5", ".hdf5")
+HDF5_FILE = "samples.h5"
 SPLITS = ("train", "validation", "test")
 NCARS_CLASSES = (BACKGROUND, "cars")
 
-_BATCH = 64
+_BATCH = 32
 
 # A line of samples.csv. It has at least path, label, split and group.
 Row = dict[str, str]
+Result = TypeVar("Result")
 TimeUnit = Literal["s", "us"]
+
+_SPLIT = re.compile(r"(?:^|[-_ ])(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -62,12 +68,16 @@ class Catalog:
     rows: list[Row]
     read: Callable[[int], Events]
 
-    def stream(self, indices: Sequence[int] | None = None, jobs: int | None = 1) -> Iterator[Events]:
-        """The events of those samples, or of all, in order."""
+    def map(
+        self, function: Callable[[int, Events], Result], title: str, indices: Sequence[int] | None = None
+    ) -> Iterator[Result]:
+        """Yield `function(index, events)` for those samples or for all, in order, with a progress bar."""
         indices = range(len(self.rows)) if indices is None else indices
         batches = (indices[start : start + _BATCH] for start in range(0, len(indices), _BATCH))
-        for batch in ordered_map(lambda batch: [self.read(index) for index in batch], batches, jobs=jobs):
-            yield from batch
+        with progress(None, title, total=len(indices), unit=" samples") as bar:
+            for results in ordered_map(lambda batch: [function(i, self.read(i)) for i in batch], batches):
+                bar.update(len(results))
+                yield from results
 
 
 def natural_order(name: str) -> str:
@@ -81,3 +91,9 @@ def class_order(names: Iterable[str]) -> tuple[str, ...]:
     if found <= set(NCARS_CLASSES):
         return NCARS_CLASSES
     return tuple(sorted(found, key=lambda name: (name != BACKGROUND, natural_order(name), name)))
+
+
+def split_named(name: str) -> str | None:
+    """The split that a name such as `n-cars_train`, `Test` or `val` stands for."""
+    match = _SPLIT.search(name)
+    return SPLITS[match.lastindex - 1] if match and match.lastindex else None

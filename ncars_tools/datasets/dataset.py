@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ncars_tools.datasets.catalog import SPLITS
+from ncars_tools.datasets.catalog import SPLITS, split_named
 from ncars_tools.datasets.layouts import read_catalog
 from ncars_tools.errors import DatasetError
 from ncars_tools.events import Events
-from ncars_tools.progress import progress
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +39,7 @@ class Dataset:
         transform: Callable[[Events], Any] | None = None,
     ) -> None:
         self.path = Path(path).expanduser().absolute()
-        self.split = split
+        self.split = split = split and (split_named(split) or split)
         self.transform = transform
         if split not in (*SPLITS, None):
             raise DatasetError(f"There is no split {split!r}. Choose from {', '.join(SPLITS)}, or None for all.")
@@ -83,5 +82,5 @@ class Dataset:
 
     def load(self) -> list[Any]:
         """Every sample's events, in order."""
-        samples = progress(self._catalog.stream(self._indices), "Reading", total=len(self), unit=" samples")
+        samples = self._catalog.map(lambda _, events: events, "Reading", self._indices)
         return list(map(self.transform, samples) if self.transform else samples)

@@ -6,18 +6,27 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from ncars_tools.datasets.catalog import NCARS_CLASSES, Catalog, Description, class_order, natural_order
-from ncars_tools.datasets.groups import consecutive_runs, validation_split
+from ncars_tools.datasets.catalog import (
+    NCARS_CLASSES,
+    Catalog,
+    Description,
+    Row,
+    class_order,
+    natural_order,
+    split_named,
+)
+from ncars_tools.datasets.manifest import complete_rows
 from ncars_tools.datasets.presets import MNIST_DVS, recognise
 from ncars_tools.datasets.tree import Tree
 from ncars_tools.errors import DatasetError
 from ncars_tools.events import Events
+from ncars_tools.formats import decode_events, read_events
+from ncars_tools.formats.opening import SUFFIXES
 
 log = logging.getLogger(__name__)
 
-_SAMPLE = re.compile(r"\.(dat|bin|aedat4?|es|raw|val|mat|npy|h5|hdf5)$", re.IGNORECASE)
+_DECODED_IN_MEMORY = (".dat", ".bin", ".aedat")
 _COMPANION = re.compile(r"(_aps\.dat|_em\.dat|_bbox\.npy|/annotation_\d+\.bin)$", re.IGNORECASE)
-_SPLIT = re.compile(r"(?:^|[-_ ])(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -26,18 +35,12 @@ class _Place:
     label: str | None
 
 
-def split_named(folder: str) -> str | None:
-    """The split that a name such as `n-cars_train`, `Test` or `val` stands for."""
-    match = _SPLIT.search(folder)
-    return ("train", "validation", "test")[match.lastindex - 1] if match and match.lastindex else None
-
-
 def sample_files(names: list[str]) -> list[str]:
-    return [name for name in names if _SAMPLE.search(name) and not _COMPANION.search(name)]
+    return [name for name in names if name.lower().endswith(SUFFIXES) and not _COMPANION.search(name)]
 
 
-def read_folders(tree: Tree, listed_groups: dict[str, str]) -> Catalog:
-    """Catalogue the sample files. `listed_groups` are a manifest's, by path; runs of files stand in for the rest."""
+def read_folders(tree: Tree, listed: dict[str, Row]) -> Catalog:
+    """Catalogue the sample files. `listed` is the manifest, by path."""
     names = sample_files(tree.names)
     places = _places(tree.root, {name.rpartition("/")[0] for name in names})
     preset, fields = recognise([name for name in names if "/" in name] or names)
@@ -50,29 +53,20 @@ def read_folders(tree: Tree, listed_groups: dict[str, str]) -> Catalog:
         place = places[name.rpartition("/")[0]]
         rows.append({"path": name, "label": field.get("label") or place.label or "", "split": place.split or ""})
     if preset is MNIST_DVS and len(scales := {field["scale"] for field in fields}) > 1:
-        log.info("%s has each digit at %d scales. Only the smallest is read, as in the papers.", tree.root, len(scales))
+        log.info("%s has each digit at %d scales. Only the smallest is read.", tree.root, len(scales))
         rows = [row for row, field in zip(rows, fields, strict=True) if field["scale"] == min(scales, key=int)]
     rows.sort(key=lambda row: (row["split"] != "train", natural_order(row["path"])))
 
-    runs = consecutive_runs([(row["split"], row["label"]) for row in rows])
-    for row, run in zip(rows, runs, strict=True):
-        stand_in = row["path"] if preset.independent else f"{row['split'] or 'all'}/{row['label']}/{run}"
-        row["group"] = listed_groups.get(row["path"], stand_in)
-    if not rows[0]["split"]:
-        log.info("%s has no test split. A fixed %.0f%% of it is used as one.", tree.root, 100 * preset.test_share)
-        _, test = validation_split([row["label"] for row in rows], [row["group"] for row in rows], preset.test_share)
-        for row in rows:
-            row["split"] = "train"
-        for index in test:
-            rows[index]["split"] = "test"
-
+    for row in rows if preset.independent else ():
+        row["group"] = row["path"]
+    complete_rows(rows, listed, tree.root, preset.test_share)
     description = Description(class_order(row["label"] for row in rows), preset.name, preset.canvas_wh)
     return Catalog(description, rows, partial(_read_sample, tree, [row["path"] for row in rows]))
 
 
 def read_file(tree: Tree, name: str) -> Events:
-    from ncars_tools.formats import read_events
-
+    if tree.is_packed(name) and name.lower().endswith(_DECODED_IN_MEMORY):
+        return decode_events(tree.read(name), f"{tree.root}/{name}")
     with tree.on_disk(name) as path:
         return read_events(path)
 

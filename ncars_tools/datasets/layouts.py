@@ -1,24 +1,103 @@
 """Finding out which layout a path has, and reading it into a catalogue."""
 
+import logging
+import re
 from dataclasses import replace
 from pathlib import Path
 
-from ncars_tools.datasets import folders
-from ncars_tools.datasets.catalog import DESCRIPTION_FILE, Catalog, Description, Row
+from ncars_tools.datasets.catalog import (
+    DESCRIPTION_FILE,
+    HDF5_FILE,
+    HDF5_SUFFIXES,
+    Catalog,
+    Description,
+    Row,
+    split_named,
+)
+from ncars_tools.datasets.folders import read_folders, sample_files
+from ncars_tools.datasets.gesture import is_gesture, read_gesture
 from ncars_tools.datasets.manifest import MANIFEST_FILE, decode_manifest
 from ncars_tools.datasets.tree import Tree
 from ncars_tools.errors import DatasetError
 
+log = logging.getLogger(__name__)
+
+_SHD_FILE = re.compile(r"shd_(train|test)\.h5", re.IGNORECASE)
+_EXPECTED = "Give a dataset's folder, zip archive or HDF5 file."
+
 
 def read_catalog(path: Path) -> Catalog:
+    """HDF5 and numba are loaded only for the layouts that need them."""
     if not path.exists():
-        raise DatasetError(f"{path} does not exist. Give a dataset's folder, zip archive or HDF5 file.")
-    tree = Tree(path)
-    listed: dict[str, Row] = {}
-    if MANIFEST_FILE in tree.names:
-        listed = decode_manifest(tree.read(MANIFEST_FILE), path / MANIFEST_FILE)
-    catalog = folders.read_folders(tree, {name: row["group"] for name, row in listed.items()})
-    if DESCRIPTION_FILE in tree.names:
-        stored = Description.from_json(tree.read(DESCRIPTION_FILE), path / DESCRIPTION_FILE)
-        catalog = replace(catalog, description=stored or catalog.description)
+        raise DatasetError(f"{path} does not exist. {_EXPECTED}")
+    if (path / "project.sqlite").exists():
+        raise DatasetError(f"{path} is a project, not a dataset. Make one of it with `ncars export`.")
+    if shd_files := _shd_files(path):
+        from ncars_tools.datasets.shd import read_shd
+
+        return read_shd(shd_files)
+    if (file := path / HDF5_FILE if path.is_dir() else path).suffix.lower() in HDF5_SUFFIXES and file.exists():
+        from ncars_tools.datasets.hdf5 import read_hdf5
+
+        return read_hdf5(file)
+    if path.is_file() and path.suffix.lower() != ".zip":
+        raise DatasetError(f"{path} is a single file, not a dataset. {_EXPECTED}")
+    return _read_tree(Tree(path))
+
+
+def _shd_files(path: Path) -> list[Path]:
+    if path.is_file() and not _SHD_FILE.fullmatch(path.name):
+        return []
+    folder = path if path.is_dir() else path.parent
+    return sorted((file for file in folder.iterdir() if _SHD_FILE.fullmatch(file.name)), reverse=True)
+
+
+def _read_tree(tree: Tree) -> Catalog:
+    _open_archives(tree)
+    stored, listed = _own_records(tree)
+    if any(name.lower().endswith("/events.txt") for name in tree.names):
+        from ncars_tools.datasets.text import read_text
+
+        catalog = read_text(tree, listed, stored)
+    elif is_gesture(tree):
+        catalog = read_gesture(tree)
+    elif sample_files(tree.names):
+        catalog = read_folders(tree, listed)
+    else:
+        raise DatasetError(f"{tree.root} holds no event files. {_EXPECTED} Unpack any archive other than a zip.")
+
+    splits = {row["split"] for row in catalog.rows}
+    if splits == {"train", "validation"} and not stored:
+        log.info("%s has no test split. Its validation split serves as one.", tree.root)
+        for row in catalog.rows:
+            row["split"] = row["split"].replace("validation", "test")
+    if stored:
+        added = [name for name in catalog.description.classes if name not in stored.classes]
+        added = [name for name in added if any(row["label"] == name for row in catalog.rows)]
+        return replace(catalog, description=replace(stored, classes=(*stored.classes, *added)))
     return catalog
+
+
+def _open_archives(tree: Tree) -> None:
+    """Look inside zip files for samples that are not there unpacked. The N-CARS release is two zips in a zip."""
+    for _ in range(2):
+        archives = [name for name in tree.names if name.lower().endswith(".zip")]
+        if archives and (found := sample_files(tree.names)):
+            unpacked = {
+                split_named(part) for folder in {n.rpartition("/")[0] for n in found} for part in folder.split("/")
+            }
+            archives = [name for name in archives if split_named(Path(name).stem) not in {None, *unpacked}]
+        if archives:
+            tree.open_archives(archives)
+
+
+def _own_records(tree: Tree) -> tuple[Description | None, dict[str, Row]]:
+    """The description and the manifest, which lie a few folders down if the dataset was zipped or wrapped."""
+    found = [name for name in tree.names if name.endswith((DESCRIPTION_FILE, MANIFEST_FILE))]
+    prefix = min((name[: name.rfind("/") + 1] for name in found), key=len, default="")
+    stored, listed = None, {}
+    if (name := prefix + DESCRIPTION_FILE) in found:
+        stored = Description.from_json(tree.read(name), tree.root / name)
+    if (name := prefix + MANIFEST_FILE) in found:
+        listed = {prefix + path: row for path, row in decode_manifest(tree.read(name), tree.root / name).items()}
+    return stored, listed

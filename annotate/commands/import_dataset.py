@@ -1,0 +1,23 @@
+"""`ncars import`."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from ncars_tools.commands.options import PATH
+
+
+@click.command()
+@click.argument("dataset", type=PATH)
+@click.option("--project", type=PATH, required=True, metavar="DIR", help="The project, made if it is not there.")
+def command(dataset: Path, project: Path) -> None:
+    """Copy DATASET into a project, to review its labels. It keeps its own splits, and is itself left untouched.
+
+    DATASET is a folder, a zip archive or an HDF5 file.
+    """
+    from annotate.importing import import_dataset
+
+    recording = import_dataset(dataset, project)
+    click.echo(f"{project} holds the {recording.details['samples']:,} samples of {recording.name}.")
+    click.echo(f"Next: ncars review {shlex.quote(str(project))}")

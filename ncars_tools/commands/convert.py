@@ -1,0 +1,36 @@
+"""`ncars convert`."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ncars_tools.commands.options import PATH
+
+time_unit_option = click.option(
+    "--time-unit", type=click.Choice(["s", "us"]), default="s", help="Text layout: seconds or microseconds."
+)
+loader_option = click.option(
+    "--loader",
+    type=click.Choice(["asynet", "aegnn"]),
+    default="asynet",
+    help="Text layout: folders train/val/test, or training/validation/test.",
+)
+
+
+@click.command()
+@click.argument("dataset", type=PATH)
+@click.argument("out", type=PATH)
+@click.option("--format", type=click.Choice(["ncars", "hdf5", "text"]), required=True, help="The layout to write.")
+@time_unit_option
+@loader_option
+def command(dataset: Path, out: Path, **options: Any) -> None:
+    """Rewrite DATASET in another layout, as the folder OUT or, for hdf5, the single file OUT.h5.
+
+    DATASET is a folder, a zip archive or an HDF5 file. The events, labels and test split stay as they are.
+    """
+    from ncars_tools.datasets.writing import convert
+
+    click.echo("\n".join(convert(dataset, out, **options).lines()))
+    click.echo(f"Next: ncars evaluate {shlex.quote(str(out))} --method hats")

@@ -1,0 +1,109 @@
+"""Writing a catalogue in one of our layouts, and converting a dataset to one."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+from ncars_tools.datasets.catalog import (
+    DESCRIPTION_FILE,
+    HDF5_FILE,
+    HDF5_SUFFIXES,
+    SPLITS,
+    Catalog,
+    Row,
+    TimeUnit,
+)
+from ncars_tools.datasets.layouts import read_catalog
+from ncars_tools.datasets.manifest import MANIFEST_FILE, encode_manifest
+from ncars_tools.datasets.output import Output, staged_output
+from ncars_tools.errors import DatasetError
+
+LAYOUTS = ("ncars", "hdf5", "text")
+
+
+@dataclass(frozen=True)
+class Written:
+    """Where a dataset was written, and its samples by split and class."""
+
+    path: Path
+    classes: tuple[str, ...]
+    counts: Counter[tuple[str, str]]
+
+    @classmethod
+    def of(cls, path: Path, classes: tuple[str, ...], rows: list[Row]) -> "Written":
+        return cls(path, classes, Counter((row["split"], row["label"]) for row in rows))
+
+    def __len__(self) -> int:
+        return self.counts.total()
+
+    def size(self, split: str) -> int:
+        return sum(self.counts[split, label] for label in self.classes)
+
+    def lines(self) -> list[str]:
+        lines = [f"Wrote {len(self):,} samples to {self.path}"]
+        for split in SPLITS:
+            if (size := self.size(split)) or split != "validation":
+                each = ", ".join(f"{self.counts[split, label]:,} {label}" for label in self.classes)
+                shown = each if len(self.classes) <= 5 else f"{len(self.classes)} classes"
+                lines.append(f"  {split:<10} {size:>7,} {size / len(self):>4.0%}   {shown}")
+        return lines
+
+
+def convert(
+    source: str | PathLike[str],
+    out: str | PathLike[str],
+    format: str,
+    *,
+    time_unit: TimeUnit = "s",
+    loader: str = "asynet",
+) -> Written:
+    """Rewrite any dataset as `ncars`, `hdf5` or `text`. The last two arguments shape the text layout."""
+    source, out = Path(source).expanduser(), Path(out)
+    check_format(format, LAYOUTS)
+    here, there = source.resolve(), out.expanduser().resolve()
+    if there.is_relative_to(here) or here.is_relative_to(there):
+        raise DatasetError(f"{out} and {source} overlap. Write the converted dataset beside the original.")
+    catalog = read_catalog(source)
+    catalog = replace(catalog, rows=[row | {"source": row.get("source") or row["path"]} for row in catalog.rows])
+    with staged_output(out, is_single_file(out, format)) as output:
+        catalog = write_layout(output, catalog, format, time_unit, loader, keep_names=True)
+    return Written.of(out, catalog.description.classes, catalog.rows)
+
+
+def check_format(format: str, choices: tuple[str, ...]) -> None:
+    if format not in choices:
+        raise DatasetError(f"There is no format {format!r}. Choose from {', '.join(choices)}.")
+
+
+def is_single_file(out: Path, format: str) -> bool:
+    if format != "hdf5" and out.suffix.lower() in HDF5_SUFFIXES:
+        raise DatasetError(f"{out} names an HDF5 file, but {format} is a folder. Add --format hdf5 or rename it.")
+    return out.suffix.lower() in HDF5_SUFFIXES
+
+
+def write_layout(
+    output: Output, catalog: Catalog, layout: str, time_unit: TimeUnit, loader: str, keep_names: bool = False
+) -> Catalog:
+    """Write the samples, samples.csv and dataset.json. Returns the catalogue with the rows as they were written."""
+    catalog = replace(catalog, description=replace(catalog.description, time_unit=None))
+    if layout == "hdf5":
+        from ncars_tools.datasets.hdf5 import write_hdf5
+
+        with output.file(HDF5_FILE) as path:
+            write_hdf5(path, catalog, catalog.map(lambda _, events: events, "Writing"))
+    elif layout == "text":
+        from ncars_tools.datasets.text import write_text
+
+        catalog = write_text(output, catalog, time_unit, loader)
+    else:
+        from ncars_tools.datasets.release import write_release
+
+        catalog = write_release(output, catalog, keep_names)
+    write_records(output, catalog)
+    return catalog
+
+
+def write_records(output: Output, catalog: Catalog) -> None:
+    output.write(MANIFEST_FILE, encode_manifest(catalog.rows))
+    output.write(DESCRIPTION_FILE, catalog.description.to_json().encode())
