@@ -6,8 +6,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
 
-from ncars_tools.errors import DatasetError
+from ncars_tools.errors import DatasetError, ModelError
 from ncars_tools.events import Events
 
 Weights = dict[str, NDArray[Any]]
@@ -42,6 +43,7 @@ class Method(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def predict(self, samples: Sequence[Events]) -> NDArray[Any]:
+        self._require_fitted()
         return self.classes_[best_class(self.decision_function(samples))]
 
     def weights(self) -> Weights:
@@ -55,6 +57,10 @@ class Method(ClassifierMixin, BaseEstimator):
     def details(self, samples: Sequence[Events]) -> dict[str, Any]:
         """JSON-able facts about the trained model for the report, such as what validation chose."""
         return {}
+
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "classes_"):
+            raise NotFittedError(f"This {type(self).__name__} is not trained yet. Call fit, or use load_model.")
 
     def _encode(
         self, samples: Sequence[Events], labels: ArrayLike, groups: ArrayLike | None
@@ -78,3 +84,10 @@ def best_class(scores: NDArray[Any]) -> NDArray[np.intp]:
 def as_decision(class_scores: NDArray[Any]) -> NDArray[Any]:
     """One score a class, in the shape that `decision_function` returns."""
     return class_scores[:, 1] - class_scores[:, 0] if class_scores.shape[1] == 2 else class_scores
+
+
+def shaped(weights: Weights, name: str, *shape: int) -> NDArray[np.float32]:
+    """A saved array, once it is known to have the shape that compiled code will take for granted."""
+    if weights[name].shape != shape:
+        raise ModelError(f"{name} has shape {weights[name].shape} where the settings need {shape}")
+    return np.array(weights[name], np.float32)

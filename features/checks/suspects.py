@@ -1,0 +1,136 @@
+"""Which labels are likeliest wrong, by a classifier that never saw the sample's group.
+
+The classifier is kernel ridge regression on a few HATS descriptors. All folds share one Gram matrix, so fitting
+again after labels have changed takes seconds.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ncars_tools.datasets.groups import group_folds
+from ncars_tools.events import Events
+
+if TYPE_CHECKING:
+    from features.samples import Batch, Rows
+
+_FOLDS = 10
+_LANDMARKS = 1500
+_GAMMA = 0.5
+_RIDGE = 0.1
+_OVERRULE_MARGIN = 0.3
+_SHARPNESS = 4.0
+
+# Shape and motion, each on a grid over the stretched sample and pooled over the sample at its own scale.
+_VIEWS: tuple[dict[str, Any], ...] = (
+    {"placement": "stretch", "canvas_wh": (48, 48), "cell_size": 16, "block_cells": 3},
+    {"placement": "stretch", "canvas_wh": (48, 48), "cell_size": 24, "block_cells": 2, "tau_us": 5e3},
+    {"radius": 5, "block_cells": 1},
+    {"block_cells": 1, "tau_us": 5e3},
+)
+_SIZE_COLUMNS = 4
+_EDGES = np.cumsum([0, _SIZE_COLUMNS, 9 * 98, 4 * 98, 242, 98])
+
+
+def suspicion(
+    samples: Sequence[Events], labels: ArrayLike, groups: ArrayLike | None = None, *, seed: int = 0
+) -> NDArray[np.float64]:
+    """For each sample a score from 0 to 1, higher where its label is likelier wrong. See `suspicion_from`."""
+    return suspicion_from(describe(samples), labels, groups, seed=seed)
+
+
+def describe(samples: Sequence[Events], *, jobs: int | None = None, scheduler: str | None = None) -> "Rows":
+    """The rows that `suspicion_from` takes. Each depends on its own sample alone, which may be of any size."""
+    from features.samples import map_batches
+
+    return map_batches(_describe, samples, int(_EDGES[-1]), jobs=jobs, scheduler=scheduler)
+
+
+def suspicion_from(
+    rows: "Rows",
+    labels: ArrayLike,
+    groups: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    *,
+    seed: int = 0,
+) -> NDArray[np.float64]:
+    """Scores from 0 to 1; above 0.5 the classifier prefers another class.
+
+    `weights` say how much each sample counts in training. A sample whose class occurs in no other fold cannot be
+    judged, and scores 0.
+    """
+    from scipy.linalg import cho_factor, cho_solve
+
+    classes, targets = np.unique(labels, return_inverse=True)
+    scores = np.zeros(len(targets))
+    if len(classes) < 2:
+        return scores
+    weights = np.ones(len(targets), np.float32) if weights is None else np.asarray(weights, np.float32)
+    fold_of = group_folds(targets, groups, _FOLDS, seed)
+    folds = [np.flatnonzero(fold_of == fold) for fold in np.unique(fold_of)]
+    basis = _kernel_basis(rows, np.random.default_rng(seed))
+    parts = [basis[fold] for fold in folds]
+    del basis
+
+    grams = [_gram(part * np.sqrt(weights[fold, None])) for part, fold in zip(parts, folds, strict=True)]
+    total = np.sum(grams, axis=0, dtype=np.float64) + _RIDGE * weights.mean().clip(1) * np.eye(len(grams[0]))
+    factors = [cho_factor(total - grams.pop(0), overwrite_a=True, check_finite=False) for _ in folds]
+
+    def out_of_fold(taught: NDArray[np.intp]) -> NDArray[np.float64]:
+        wanted = np.eye(len(classes), dtype=np.float32)[taught] * weights[:, None]
+        moments = np.array([part.T @ wanted[fold] for part, fold in zip(parts, folds, strict=True)], np.float64)
+        votes = np.empty(wanted.shape)
+        for fold, part, factor, own in zip(folds, parts, factors, moments, strict=True):
+            votes[fold] = part @ cho_solve(factor, moments.sum(axis=0) - own, check_finite=False).astype(np.float32)
+        return votes
+
+    # Wrong labels blur the first fit, so the second is taught the first one's confident corrections.
+    votes = out_of_fold(targets)
+    overruled = (_lead_of_rival(votes, targets) > _OVERRULE_MARGIN) & (weights <= 1)
+    lead = _lead_of_rival(out_of_fold(np.where(overruled, votes.argmax(axis=1), targets)), targets)
+
+    taught = np.zeros((_FOLDS, len(classes)), np.int64)
+    np.add.at(taught, (fold_of, targets), weights > 0)
+    judged = (taught.sum(axis=0) - taught)[fold_of, targets] > 0
+    scores[judged] = 1 / (1 + np.exp(-_SHARPNESS * lead[judged]))
+    return scores
+
+
+def _describe(batch: "Batch", out: "Rows") -> None:
+    from features.hats.views import describe_views, view
+
+    sizes = np.maximum(batch.sizes, 1)
+    density = np.maximum(np.diff(batch.offsets), 1) / sizes.prod(axis=1)
+    out[:, :_SIZE_COLUMNS] = np.log(np.column_stack([sizes, sizes[:, 0] / sizes[:, 1], density]))
+    one_cell = {"canvas_wh": tuple(sizes.max(axis=0)), "cell_size": sizes.max()}
+    describe_views([view(**(one_cell | options)) for options in _VIEWS], batch, out[:, _SIZE_COLUMNS:])
+
+
+def _kernel_basis(rows: "Rows", rng: np.random.Generator) -> "Rows":
+    """Nystrom features of a Gaussian kernel in which every view weighs the same."""
+    from scipy.linalg import solve_triangular
+
+    rows = rows - rows.mean(axis=0)
+    rows[:, :_SIZE_COLUMNS] /= np.maximum(rows[:, :_SIZE_COLUMNS].std(axis=0), 0.05)
+    for block in np.split(rows, _EDGES[1:-1], axis=1):
+        block /= np.sqrt(max(np.einsum("ij,ij->i", block, block).mean() * (len(_EDGES) - 1), 1e-6))
+    chosen = rng.permutation(len(rows))[:_LANDMARKS]
+    norms = np.einsum("ij,ij->i", rows, rows)
+    kernel = rows @ (2 * rows[chosen]).T
+    kernel -= norms[:, None]
+    kernel -= norms[chosen]
+    kernel *= _GAMMA
+    np.exp(kernel, out=kernel)
+    root = np.linalg.cholesky(kernel[chosen] + 1e-3 * np.eye(len(chosen))).astype(np.float32)
+    return solve_triangular(root, kernel.T, lower=True, overwrite_b=True, check_finite=False).T
+
+
+def _gram(part: "Rows") -> "Rows":
+    return part.T @ part
+
+
+def _lead_of_rival(votes: NDArray[np.float64], targets: NDArray[np.intp]) -> NDArray[np.float64]:
+    own = np.arange(votes.shape[1]) == targets[:, None]
+    return np.where(own, -np.inf, votes).max(axis=1) - votes[own]

@@ -1,0 +1,155 @@
+"""HATS with a linear SVM: as the paper has it, and tuned."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from features import parameters
+from features.hats.transformer import HATS, HatsOptions
+from features.hats.views import describe_views, view
+from features.method import Weights
+from features.placement import mirror
+from features.samples import Batch, Rows, map_batches
+from features.svm import DEFAULT_COST, Linear, spread
+from features.svm_method import SvmMethod
+from ncars_tools.datasets.groups import validation_split
+from ncars_tools.events import Events
+from ncars_tools.progress import progress
+
+# N-MNIST's are reported to be the paper's. The rest are ours; docs/methods.md says which were measured.
+_PRESETS: dict[str, dict[str, Any]] = {
+    "nmnist": {"cell_size": 5, "radius": 2, "tau_us": 1e11, "windows": 3},
+    "ncaltech101": {"cell_size": 15, "radius": 3},
+    "mnist-dvs": {"cell_size": 12, "radius": 3},
+    "cifar10-dvs": {"cell_size": 12, "radius": 4, "tau_us": 2e5, "window_us": 10_000},
+    "dvs-gesture": {"cell_size": 16, "radius": 3, "tau_us": 5e4},
+    "shd": {"cell_size": 20, "radius": 1, "tau_us": 2e4, "windows": 8},
+}
+
+# A choice that usually helps is undone only when validation speaks against it by more than its own noise.
+_NOISE = 0.002
+
+
+@dataclass(eq=False, repr=False)
+class HatsSvm(HatsOptions, SvmMethod):
+    """The paper's classifier. It takes every option of `HATS`."""
+
+    presets = _PRESETS
+
+
+@dataclass(eq=False, repr=False)
+class TunedHatsSvm(SvmMethod):
+    """One linear SVM on several HATS descriptors of each sample, which are scaled to weigh the same.
+
+    Validation picks which descriptors to add to the first, whether to train on mirror images too, and the cost.
+    The parameters are those of the first descriptor.
+    """
+
+    presets = _PRESETS
+
+    canvas_wh: tuple[int, int] = (120, 100)
+    cell_size: int = 10
+    radius: int = 1
+    tau_us: float = 1e9
+    window_us: int = 100_000
+    windows: int = 1
+
+    @property
+    def row_length(self) -> int:
+        return sum(hats.row_length for hats in self._chosen())
+
+    def describe(self, batch: Batch, out: Rows) -> None:
+        describe_views(self._chosen(), batch, out)
+
+    def fit(self, samples: Sequence[Events], labels: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        targets, groups = self._encode(samples, labels, groups)
+        train, held_out = validation_split(targets, groups, seed=self.seed)
+        candidates = self._candidates()
+        self.views_ = list(candidates)
+        edges = np.cumsum([hats.row_length for hats in candidates.values()])[:-1]
+        blocks = dict(zip(candidates, np.split(self.transform(samples), edges, axis=1), strict=True))
+        scales = {name: np.float32(spread(block) ** -0.5) for name, block in blocks.items()}
+
+        def scale_of(names: list[str]) -> NDArray[np.float32]:
+            return np.concatenate([np.full(blocks[name].shape[1], scales[name]) for name in names])
+
+        def rows_of(names: list[str], mirrored: Rows | None = None) -> Rows:
+            rows = np.empty((len(samples) * (1 if mirrored is None else 2), len(scale_of(names))), np.float32)
+            np.concatenate([blocks[name] for name in names], axis=1, out=rows[: len(samples)])
+            if mirrored is not None:
+                rows[len(samples) :] = mirrored
+            rows *= scale_of(names)
+            return rows
+
+        self.views_, merit = self._pick_views(rows_of, targets, train, held_out)
+        reflect = partial(_describe_mirrored, self._chosen())
+        mirrored = map_batches(reflect, samples, self.row_length, jobs=self.jobs, scheduler=self.scheduler)
+        trainer = self._trainer(rows_of(self.views_, mirrored), np.tile(targets, 2))
+        del mirrored
+        both = np.concatenate([train, train + len(samples)])
+        self.mirror_ = (
+            trainer.can_judge(held_out) and trainer.judge(DEFAULT_COST, both, held_out).merit > merit - _NOISE
+        )
+        self.cost_ = self._choose_cost(trainer, both if self.mirror_ else train, held_out)
+        linear = trainer.fit(self.cost_, np.arange(len(samples) * (2 if self.mirror_ else 1)))
+        self.linear_ = Linear(linear.weights * scale_of(self.views_), linear.biases)
+        return self
+
+    def weights(self) -> Weights:
+        views = np.array([name in self.views_ for name in self._candidates()])
+        return {**super().weights(), "views": views, "mirror": np.array([self.mirror_])}
+
+    def restore(self, weights: Weights) -> None:
+        self.views_ = [name for name, used in zip(self._candidates(), weights["views"], strict=True) if used]
+        self.mirror_ = bool(weights["mirror"][0])
+        super().restore(weights)
+
+    def details(self, samples: Sequence[Events]) -> dict[str, Any]:
+        return {**super().details(samples), "descriptors": self.views_, "mirror_images": self.mirror_}
+
+    def _pick_views(
+        self, rows_of: Any, targets: NDArray[np.intp], train: NDArray[np.intp], held_out: NDArray[np.intp]
+    ) -> tuple[list[str], float]:
+        chosen: list[str] = []
+        merit = 0.0
+        for name in progress(self.views_, "Choosing descriptors"):
+            trainer = self._trainer(rows_of([*chosen, name]), targets)
+            if not trainer.can_judge(held_out):
+                return self.views_, merit
+            if (tried := trainer.judge(DEFAULT_COST, train, held_out).merit) > merit - _NOISE:
+                chosen, merit = [*chosen, name], tried
+            del trainer
+        return chosen, merit
+
+    def _chosen(self) -> list[HATS]:
+        candidates = self._candidates()
+        return [candidates[name] for name in self.views_]
+
+    def _candidates(self) -> dict[str, HATS]:
+        width, height = parameters.canvas(self.canvas_wh)
+        side = max(width, height)
+        on_canvas = partial(view, canvas_wh=(width, height), window_us=self.window_us)
+        stretched = partial(view, placement="stretch", window_us=self.window_us, divisor="neighbours", block_cells=8)
+        return {
+            "centred": on_canvas(
+                placement="centre",
+                cell_size=self.cell_size,
+                radius=self.radius,
+                tau_us=self.tau_us,
+                windows=self.windows,
+            ),
+            "texture": on_canvas(cell_size=side, radius=7),
+            "motion": on_canvas(cell_size=side, radius=5, tau_us=5e3, block_cells=1),
+            "local motion": on_canvas(placement="centre", cell_size=-(-side // 3), tau_us=5e3),
+            "layout": stretched(canvas_wh=(32, min(height, 24)), cell_size=8, radius=5),
+            "outline": stretched(canvas_wh=(24, min(height, 24)), cell_size=4),
+        }
+
+
+def _describe_mirrored(views: list[HATS], batch: Batch, out: Rows) -> None:
+    mirror(*batch)
+    describe_views(views, batch, out)

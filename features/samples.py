@@ -1,0 +1,137 @@
+"""Samples made ready for compiled code: checked, packed into batches, and placed on a canvas."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from ncars_tools.errors import DatasetError, FormatError
+from ncars_tools.events import Events, as_events, concatenate
+from ncars_tools.parallel import ordered_map
+from ncars_tools.progress import progress
+
+Rows = NDArray[np.float32]
+
+_BATCH_SAMPLES = 64
+_BATCH_EVENTS = 1 << 19
+_SHOW_PROGRESS_AFTER_S = 1
+
+
+class Batch(NamedTuple):
+    """Time-sorted samples end to end: sample i is `events[offsets[i] : offsets[i + 1]]`. `sizes` are their extents."""
+
+    events: Events
+    offsets: NDArray[np.int64]
+    sizes: NDArray[np.int64]
+
+    def copy(self) -> "Batch":
+        return self._replace(events=concatenate([self.events]))
+
+
+Describe = Callable[[Batch, Rows], None]
+
+
+def pack(samples: Sequence[Events]) -> Batch:
+    """A copy of the samples as one batch. Negative coordinates are refused."""
+    dtype = getattr(samples[0], "dtype", None) if len(samples) else None
+    if dtype is not None and dtype.names and all(_is_column_of(sample, dtype) for sample in samples):
+        record = np.dtype((np.void, dtype.itemsize))  # another library's layout is converted once, not once a sample
+        events = as_events(np.concatenate([sample.view(record) for sample in samples]).view(dtype))
+    else:
+        events = concatenate(as_events(sample) for sample in samples)
+    offsets = np.cumsum([0, *map(len, samples)], dtype=np.int64)
+    sizes, lowest, unsorted = _survey(events, offsets)
+    if lowest < 0:
+        raise DatasetError(f"A sample has an event at coordinate {lowest}. Coordinates count from 0 at the top left.")
+    for index in np.flatnonzero(unsorted):
+        sample = events[offsets[index] : offsets[index + 1]]
+        sample[:] = sample[np.argsort(sample["t"], kind="stable")]
+    return Batch(events, offsets, sizes)
+
+
+def require_fit(batch: Batch, canvas_wh: Sequence[int]) -> None:
+    """Refuse events off the canvas. Compiled code relies on this and checks no bounds itself."""
+    if (too_large := (batch.sizes > canvas_wh).any(axis=1)).any():
+        width, height = batch.sizes[too_large][0]
+        raise DatasetError(
+            f"A sample spans {width} x {height} pixels, more than the canvas of {canvas_wh[0]} x {canvas_wh[1]}. "
+            "Crop it, or train with a larger canvas_wh."
+        )
+
+
+def checked(events: Events, canvas_wh: Sequence[int]) -> Events:
+    """One sample as a time-sorted event array on the canvas."""
+    batch = pack([events])
+    require_fit(batch, canvas_wh)
+    return batch.events
+
+
+def map_batches(
+    describe: Describe,
+    samples: Sequence[Events],
+    row_length: int,
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Rows:
+    """One row a sample, which `describe(batch, zeros)` fills in. The batches run in parallel."""
+    if isinstance(samples, np.ndarray) and samples.dtype.names and samples.ndim == 1:
+        raise FormatError("Expected a list of samples, but this is one event array. Pass [events].")
+    samples = list(samples)
+    try:
+        out = np.zeros((len(samples), row_length), np.float32)
+    except MemoryError:
+        raise DatasetError(
+            f"{len(samples):,} samples of {row_length:,} values do not fit in memory. Use larger cells or fewer samples."
+        ) from None
+    spans = list(_spans(samples))
+    if len(spans) == 1 and not scheduler:
+        describe(pack(samples), out)
+        return out
+    # Threads write straight into the result; a cluster's workers have to send their rows back.
+    work = ((samples[span], None if scheduler else out[span]) for span in spans)
+    results = ordered_map(partial(_describe, describe, row_length), work, jobs=jobs, scheduler=scheduler)
+    with progress(None, "Features", total=len(samples), unit=" samples", delay=_SHOW_PROGRESS_AFTER_S) as bar:
+        for span, rows in zip(spans, results, strict=True):
+            if scheduler:
+                out[span] = rows
+            bar.update(len(rows))
+    return out
+
+
+def _describe(describe: Describe, row_length: int, work: tuple[list[Events], Rows | None]) -> Rows:
+    samples, rows = work
+    rows = np.zeros((len(samples), row_length), np.float32) if rows is None else rows
+    describe(pack(samples), rows)
+    return rows
+
+
+def _spans(samples: list[Events]) -> Iterator[slice]:
+    start = events = 0
+    for end, sample in enumerate(samples, 1):
+        events += getattr(sample, "size", 0)
+        if end - start == _BATCH_SAMPLES or events >= _BATCH_EVENTS or end == len(samples):
+            yield slice(start, end)
+            start, events = end, 0
+
+
+def _is_column_of(sample: Any, dtype: np.dtype[Any]) -> bool:
+    return isinstance(sample, np.ndarray) and sample.dtype == dtype and sample.ndim == 1
+
+
+@njit(cache=True, nogil=True)
+def _survey(events: Events, offsets: NDArray[np.int64]) -> tuple[NDArray[np.int64], int, NDArray[np.bool_]]:
+    count = len(offsets) - 1
+    sizes, unsorted, lowest = np.zeros((count, 2), np.int64), np.zeros(count, np.bool_), 0
+    for index in range(count):
+        right, bottom, previous_us, backwards = -1, -1, np.iinfo(np.int64).min, False
+        for event in events[offsets[index] : offsets[index + 1]]:
+            right, bottom = max(right, event["x"]), max(bottom, event["y"])
+            lowest = min(lowest, event["x"], event["y"])
+            backwards |= event["t"] < previous_us
+            previous_us = event["t"]
+        sizes[index, 0], sizes[index, 1], unsorted[index] = right + 1, bottom + 1, backwards
+    return sizes, lowest, unsorted

@@ -1,0 +1,77 @@
+"""The methods that are a feature extractor followed by a linear SVM."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from features import parameters
+from features.method import Method, Weights, shaped
+from features.samples import Batch, Rows, map_batches
+from features.svm import DEFAULT_COST, Linear, SvmTrainer
+from ncars_tools.datasets.groups import validation_split
+from ncars_tools.events import Events
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class SvmMethod(Method):
+    """A subclass supplies `row_length` and `describe`.
+
+    `cost` is the SVM's C times the mean squared distance of the rows from their mean. Left at None, it is tuned on
+    20% of the training samples, by group, before the SVM is fitted again on them all.
+    """
+
+    cost: float | None = None
+    seed: int = 0
+    jobs: int | None = None
+    scheduler: str | None = None
+
+    @property
+    def row_length(self) -> int:
+        raise NotImplementedError
+
+    def describe(self, batch: Batch, out: Rows) -> None:
+        """Write the features of one batch into `out`, which is zero."""
+        raise NotImplementedError
+
+    def transform(self, samples: Sequence[Events]) -> Rows:
+        """The features that the SVM sees."""
+        return map_batches(self.describe, samples, self.row_length, jobs=self.jobs, scheduler=self.scheduler)
+
+    def fit(self, samples: Sequence[Events], labels: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        targets, groups = self._encode(samples, labels, groups)
+        trainer = self._trainer(self.transform(samples), targets)
+        self.cost_ = self._choose_cost(trainer, *validation_split(targets, groups, seed=self.seed))
+        self.linear_ = trainer.fit(self.cost_)
+        return self
+
+    def decision_function(self, samples: Sequence[Events]) -> NDArray[Any]:
+        self._require_fitted()
+        scores = map_batches(self._score, samples, len(self.linear_.biases), jobs=self.jobs, scheduler=self.scheduler)
+        return scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def weights(self) -> Weights:
+        return {"weights": self.linear_.weights, "biases": self.linear_.biases, "cost": np.array([self.cost_])}
+
+    def restore(self, weights: Weights) -> None:
+        planes = len(self.classes_) if len(self.classes_) > 2 else 1
+        self.linear_ = Linear(shaped(weights, "weights", planes, self.row_length), shaped(weights, "biases", planes))
+        self.cost_ = float(weights["cost"][0])
+
+    def details(self, samples: Sequence[Events]) -> dict[str, Any]:
+        return {"features": self.row_length, "cost": self.cost_}
+
+    def _trainer(self, rows: Rows, targets: NDArray[np.intp]) -> SvmTrainer:
+        return SvmTrainer(rows, targets, seed=parameters.whole("seed", self.seed, 0), jobs=self.jobs)
+
+    def _choose_cost(self, trainer: SvmTrainer, train: NDArray[np.intp], held_out: NDArray[np.intp]) -> float:
+        if self.cost is not None:
+            return parameters.positive("cost", self.cost)
+        return trainer.tune(train, held_out).cost if trainer.can_judge(held_out) else DEFAULT_COST
+
+    def _score(self, batch: Batch, out: Rows) -> None:
+        rows = np.zeros((len(out), self.row_length), np.float32)
+        self.describe(batch, rows)
+        out[:] = self.linear_.scores(rows).reshape(out.shape)
