@@ -62,11 +62,15 @@ class Description:
 
 @dataclass(frozen=True)
 class Catalog:
-    """`read(i)` gives the events of `rows[i]`."""
+    """`read(i)` gives the events of `rows[i]`.
+
+    `threaded` says that a sample is work enough for threads to pay. On small ones they only fight over the GIL.
+    """
 
     description: Description
     rows: list[Row]
     read: Callable[[int], Events]
+    threaded: bool = False
 
     def map(
         self, function: Callable[[int, Events], Result], title: str, indices: Sequence[int] | None = None
@@ -75,7 +79,9 @@ class Catalog:
         indices = range(len(self.rows)) if indices is None else indices
         batches = (indices[start : start + _BATCH] for start in range(0, len(indices), _BATCH))
         with progress(None, title, total=len(indices), unit=" samples") as bar:
-            for results in ordered_map(lambda batch: [function(i, self.read(i)) for i in batch], batches):
+            for results in (ordered_map if self.threaded else map)(
+                lambda batch: [function(i, self.read(i)) for i in batch], batches
+            ):
                 bar.update(len(results))
                 yield from results
 

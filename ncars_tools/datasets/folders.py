@@ -25,6 +25,7 @@ from ncars_tools.formats.opening import SUFFIXES
 
 log = logging.getLogger(__name__)
 
+_THREADED_BYTES = 300_000
 _DECODED_IN_MEMORY = (".dat", ".bin", ".aedat")
 _COMPANION = re.compile(r"(_aps\.dat|_em\.dat|_bbox\.npy|/annotation_\d+\.bin)$", re.IGNORECASE)
 
@@ -61,7 +62,9 @@ def read_folders(tree: Tree, listed: dict[str, Row]) -> Catalog:
         row["group"] = row["path"]
     complete_rows(rows, listed, tree.root, preset.test_share)
     description = Description(class_order(row["label"] for row in rows), preset.name, preset.canvas_wh)
-    return Catalog(description, rows, partial(_read_sample, tree, [row["path"] for row in rows]))
+    names = [row["path"] for row in rows]
+    threaded = tree.is_packed(names[0]) or (tree.root / names[0]).lstat().st_size > _THREADED_BYTES
+    return Catalog(description, rows, partial(_read_sample, tree, names), threaded)
 
 
 def read_file(tree: Tree, name: str) -> Events:

@@ -44,7 +44,7 @@ def read_text(tree: Tree, listed: dict[str, Row], stored: Description | None) ->
         stray = next(row["path"] for row in rows if not row["split"])
         raise DatasetError(f"{tree.root / stray} is in no split's folder, unlike other samples. Move it into one.")
     complete_rows(rows, listed, tree.root, NCARS.test_share)
-    return Catalog(description, rows, partial(_read_sample, tree, names, description.time_unit))
+    return Catalog(description, rows, partial(_read_sample, tree, names, description.time_unit), threaded=True)
 
 
 def write_text(output: Output, catalog: Catalog, unit: TimeUnit, loader: str) -> Catalog:
@@ -61,7 +61,7 @@ def write_text(output: Output, catalog: Catalog, unit: TimeUnit, loader: str) ->
         output.write(f"{folder}/is_car.txt", b"%d" % catalog.description.classes.index(row["label"]))
         return row | {"path": f"{folder}/events.txt", "split": splits[index]}
 
-    rows = list(catalog.map(write, "Writing"))
+    rows = list(replace(catalog, threaded=True).map(write, "Writing"))
     return replace(catalog, description=replace(catalog.description, time_unit=unit), rows=rows)
 
 

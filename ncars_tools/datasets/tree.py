@@ -31,7 +31,7 @@ class Tree:
         self.root = root
         self._members: dict[str, tuple[PerProcess[zipfile.ZipFile], str]] = {}
         if root.is_dir():
-            self.names = sorted(_walk(str(root), "", frozenset()))
+            self.names = sorted(_walk(str(root), "", ()))
         else:
             self._list(PerProcess(zipfile.ZipFile, root), "")
             self.names = sorted(self._members)
@@ -84,18 +84,19 @@ class Tree:
             raise DatasetError(f"{self.root / name} cannot be unzipped ({error}). {remedy}") from None
 
 
-def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
+def _walk(folder: str, prefix: str, linked_from: tuple[Path, ...]) -> Iterator[str]:
     """Links are followed, since datasets are often put together from them, but not round in circles."""
-    real = os.path.realpath(folder)
-    if real in above:
-        return
     for entry in os.scandir(folder):
         if _is_hidden(entry.name):
             continue
-        if entry.is_dir():
-            yield from _walk(entry.path, f"{prefix}{entry.name}/", above | {real})
-        else:
+        if not entry.is_dir():
             yield prefix + entry.name
+        elif not entry.is_symlink():
+            yield from _walk(entry.path, f"{prefix}{entry.name}/", linked_from)
+        else:
+            trail, target = (*linked_from, Path(folder).resolve()), Path(entry.path).resolve()
+            if not any(earlier.is_relative_to(target) for earlier in trail):
+                yield from _walk(entry.path, f"{prefix}{entry.name}/", trail)
 
 
 def _read_member(archive: PerProcess[zipfile.ZipFile], member: str) -> bytes:
