@@ -45,6 +45,11 @@ def import_dataset(dataset_path: str | PathLike[str], project_folder: str | Path
         _discard_unfinished(project)
         try:
             return _import(project, catalog, source)
+        except OSError as error:
+            raise ProjectError(
+                f"{source} could not be copied into {project.folder}: {error}. Nothing was added. "
+                "Check the permissions and the free space, then run the command again."
+            ) from None
         finally:
             _discard_unfinished(project)
 
@@ -81,7 +86,7 @@ def _import(project: Project, catalog: Catalog, source: Path) -> Recording:
     recording = replace(recording, fingerprint=fingerprint, width=width, height=height, end_us=end_us, details=details)
     with project.transaction():
         if unknown:
-            wanted = {label: (label,) for label in classes if label != BACKGROUND}
+            wanted: dict[str, tuple[str, ...]] = {label: (label,) for label in classes if label != BACKGROUND}
             project.record_settings(replace(project.settings, classes=wanted))
         project.add_samples(samples)
         return project.save_recording(replace(recording, stage="done"))

@@ -10,7 +10,7 @@ from ncars_tools.errors import DatasetError
 from ncars_tools.events import Events
 from ncars_tools.parallel import ordered_map
 from ncars_tools.progress import progress
-from ncars_tools.protocol import BACKGROUND
+from ncars_tools.protocol import BACKGROUND, Protocol
 
 DESCRIPTION_FILE = "dataset.json"
 MAKER = "ncars-tools"
@@ -37,6 +37,7 @@ class Description:
     classes: tuple[str, ...]
     preset: str | None = None
     canvas_wh: tuple[int, int] | None = None
+    protocol: Protocol | None = None
     time_unit: TimeUnit | None = None
 
     def to_json(self) -> str:
@@ -53,7 +54,8 @@ class Description:
                 raise DatasetError(f"{source} was written by a newer ncars-tools. Upgrade to read it.")
             canvas = stored["canvas_wh"]
             canvas_wh = (int(canvas[0]), int(canvas[1])) if canvas else None
-            return cls(tuple(map(str, stored["classes"])), stored["preset"], canvas_wh, stored["time_unit"])
+            protocol = Protocol(**stored["protocol"]) if stored.get("protocol") else None
+            return cls(tuple(map(str, stored["classes"])), stored["preset"], canvas_wh, protocol, stored["time_unit"])
         except DatasetError:
             raise
         except (ValueError, LookupError, TypeError) as error:

@@ -30,6 +30,7 @@ class Dataset:
         rows: each sample's line of samples.csv, or as much of one as is known.
         preset: the name of the published dataset that this is, or is made like, or None.
         canvas_wh: the size that holds every sample, or None if the dataset does not say.
+        protocol: the rules that the samples were made under, or None.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class Dataset:
         self.classes = list(catalog.description.classes)
         self.preset = catalog.description.preset
         self.canvas_wh = catalog.description.canvas_wh
+        self.protocol = catalog.description.protocol
         self.rows = [catalog.rows[index] for index in self._indices]
         self.paths = [row["path"] for row in self.rows]
         self.splits = [row["split"] for row in self.rows]

@@ -9,7 +9,6 @@ from pathlib import Path
 from ncars_tools.datasets.catalog import (
     NCARS_CLASSES,
     Catalog,
-    Description,
     Row,
     class_order,
     natural_order,
@@ -61,7 +60,7 @@ def read_folders(tree: Tree, listed: dict[str, Row]) -> Catalog:
     for row in rows if preset.independent else ():
         row["group"] = row["path"]
     complete_rows(rows, listed, tree.root, preset.test_share)
-    description = Description(class_order(row["label"] for row in rows), preset.name, preset.canvas_wh)
+    description = preset.description(class_order(row["label"] for row in rows))
     names = [row["path"] for row in rows]
     threaded = tree.is_packed(names[0]) or (tree.root / names[0]).lstat().st_size > _THREADED_BYTES
     return Catalog(description, rows, partial(_read_sample, tree, names), threaded)

@@ -3,6 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from ncars_tools.datasets.catalog import Description
+from ncars_tools.protocol import Protocol
+
 
 @dataclass(frozen=True)
 class Preset:
@@ -17,10 +20,14 @@ class Preset:
     pattern: str = ""
     test_share: float = 0.2
     independent: bool = False
+    protocol: Protocol | None = None
+
+    def description(self, classes: tuple[str, ...]) -> Description:
+        return Description(classes, self.name, self.canvas_wh, self.protocol)
 
 
 ANY_CLASSES = Preset(None)
-NCARS = Preset("ncars", (120, 100), r"(^|/)(cars|background)/obj_\d+_td\.dat$", 0.36)
+NCARS = Preset("ncars", (120, 100), r"(^|/)(cars|background)/obj_\d+_td\.dat$", 0.36, protocol=Protocol())
 MNIST_DVS = Preset("mnist-dvs", (128, 128), r"mnist_(?P<label>\d)_scale(?P<scale>\d+)_\d+\.aedat$", 0.1, True)
 
 _PRESETS = (

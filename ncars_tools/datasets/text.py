@@ -29,7 +29,7 @@ SPLIT_FOLDERS = {"asynet": ("train", "val", "test"), "aegnn": ("training", "vali
 
 
 def read_text(tree: Tree, listed: dict[str, Row], stored: Description | None) -> Catalog:
-    description = stored or Description(NCARS_CLASSES, NCARS.name, NCARS.canvas_wh)
+    description = stored or NCARS.description(NCARS_CLASSES)
     files = {name.lower(): name for name in tree.names}
     names = [name for name in tree.names if name.lower().endswith("/events.txt")]
     # Our sequences are numbered across the splits, so this is the order they were written in.

@@ -1,0 +1,46 @@
+"""`ncars export`."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ncars_tools.commands.convert import loader_option, time_unit_option
+from ncars_tools.commands.options import PATH
+
+_NEXT_STEP = {
+    "boxes": "ncars label RECORDING --boxes {out}/SPLIT/NAME_bbox.npy --project DIR",
+    "yolo": "yolo detect train data={out}/data.yaml, then give its best.pt to ncars label --detector",
+    "coco": "train a detector on {out}/annotations/instances_train.json, then give it to ncars label --detector",
+}
+
+
+@click.command()
+@click.argument("project", type=PATH)
+@click.argument("out", type=PATH)
+@click.option(
+    "--format",
+    type=click.Choice(["ncars", "hdf5", "text", *_NEXT_STEP]),
+    default="ncars",
+    help="The first three hold event samples, the others gray frames and object boxes.",
+)
+@click.option("--include-unreviewed", is_flag=True, help="Also export the samples that nobody has decided on.")
+@click.option("--train", multiple=True, metavar="NAME", help="Put this whole recording in train. Repeatable.")
+@click.option("--test", multiple=True, metavar="NAME", help="Put this whole recording in test. Repeatable.")
+@time_unit_option
+@loader_option
+def command(project: Path, out: Path, **options: Any) -> None:
+    """Write the accepted samples of PROJECT as the folder OUT or, for hdf5, the single file OUT.h5.
+
+    Train and test are split about 64:36, by recording where possible. A recording stays in the split it was first
+    exported in, unless --train or --test moves it.
+    """
+    from annotate.export import export
+
+    summary = export(project, out, **options)
+    click.echo("\n".join(summary.lines()))
+    step = _NEXT_STEP.get(options["format"], "ncars evaluate {out} --method hats")
+    if not (summary.written.size("test") and summary.written.size("train")):
+        step = "label and review another recording, then export again to fill both splits"
+    click.echo(f"Next: {step.format(out=shlex.quote(str(out)))}")
