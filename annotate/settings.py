@@ -80,6 +80,11 @@ class Settings:
         """Every label, by its number."""
         return (BACKGROUND, *self.classes)
 
+    @property
+    def step_us(self) -> int:
+        """The least time between two samples of one thing."""
+        return max(FRAME_PERIOD_US if self.sampling.dense else self.sampling.interval_us, self.protocol.window_us)
+
     def label_of(self, name: str) -> str | None:
         """The class that a detector's word belongs to. A detector fine-tuned on an export uses the label itself."""
         words = {word.lower(): label for label, names in self.classes.items() for word in (label, *names)}

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, Literal
 
-from ncars_tools.protocol import CropBox
+from ncars_tools.protocol import CropBox, Protocol
 
 _LONGEST_GROUP_US = 30_000_000
 _SHORTEST_GROUP_US = 1_000_000
@@ -40,6 +40,11 @@ class Recording:
         """Length of the blocks of time that splits and folds never divide. Short drives have shorter ones."""
         whole_seconds = (self.end_us - self.start_us) // _GROUPS_WANTED // 1_000_000 * 1_000_000
         return min(max(whole_seconds, _SHORTEST_GROUP_US), _LONGEST_GROUP_US)
+
+    def whole_windows(self, protocol: Protocol) -> range:
+        """The instants whose windows lie wholly within the recording."""
+        first_us = self.start_us - protocol.start_us(0)
+        return range(first_us, self.end_us - protocol.start_us(0) - protocol.window_us + 1)
 
     def group_at(self, t_us: int) -> str:
         return f"{self.name}/{t_us // self.group_us - self.start_us // self.group_us}"

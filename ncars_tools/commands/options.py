@@ -1,6 +1,7 @@
 """Options that mean the same on every command."""
 
 import json
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -24,3 +25,8 @@ def write_json(path: Path | None, result: Any) -> None:
     if path:
         with atomic_file(path) as partial:
             partial.write_text(json.dumps(result, indent=2) + "\n", encoding="utf-8")
+
+
+def next_step(*arguments: object) -> None:
+    """Print the command that usually follows, quoted so that it can be pasted."""
+    click.echo(f"Next: {shlex.join(['ncars', *map(str, arguments)])}")

@@ -1,0 +1,86 @@
+"""`ncars label`."""
+
+from itertools import repeat
+from pathlib import Path
+
+import click
+
+from ncars_tools.commands.options import PATH, from_option, jobs_option, next_step, scheduler_option, to_option
+
+
+def _parse_masks(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> tuple[tuple[int, ...], ...]:
+    masks = [text.replace(" ", "").split(",") for text in texts]
+    if any(len(mask) != 4 or not all(map(str.isdecimal, mask)) for mask in masks):
+        raise click.BadParameter("give four whole numbers of pixels, as in 0,200,304,240.")
+    return tuple(tuple(map(int, mask)) for mask in masks)
+
+
+@click.command()
+@click.argument("recordings", metavar="RECORDING...", nargs=-1, type=PATH)
+@click.option("--project", "folder", required=True, type=PATH, metavar="DIR", help="Made if it does not exist.")
+@click.option(
+    "--detector", metavar="NAME_OR_PATH", help="A hub name, a .pt file or a model folder.  [default: YOLO11s]"
+)
+@click.option("--dense/--no-dense", default=None, help="Take every window of a track, not one every 300 ms.")
+@from_option
+@to_option
+@click.option(
+    "--mask", "masks", multiple=True, callback=_parse_masks, metavar="X0,Y0,X1,Y1", help="Keep samples out of here."
+)
+@click.option("--boxes", multiple=True, type=PATH, help="A _bbox.npy or CSV in place of the detector; one a recording.")
+@click.option("--frames", multiple=True, type=PATH, help="A pixel-aligned video or image folder; one a recording.")
+@click.option("--timestamps", multiple=True, type=PATH, help="The time of each of those frames; one a recording.")
+@click.option("--settings", "settings_path", type=PATH, help="A TOML file to take the settings from.")
+@click.option("--redo", is_flag=True, help="After a change of settings or inputs, replace unreviewed proposals.")
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), help="Seed of all that is random.  [default: 0]")
+@jobs_option
+@scheduler_option
+def command(
+    recordings: tuple[Path, ...],
+    folder: Path,
+    detector: str | None,
+    dense: bool | None,
+    from_s: float | None,
+    to_s: float | None,
+    masks: tuple[tuple[int, ...], ...],
+    boxes: tuple[Path, ...],
+    frames: tuple[Path, ...],
+    timestamps: tuple[Path, ...],
+    settings_path: Path | None,
+    redo: bool,
+    seed: int | None,
+    jobs: int | None,
+    scheduler: str | None,
+) -> None:
+    """Propose samples from recordings, such as NAME_td.dat with NAME_aps.dat beside it.
+
+    Run it again to resume after an interruption, or to add recordings. Reviewers' decisions are never touched.
+    """
+    companions = {"--boxes": boxes, "--frames": frames, "--timestamps": timestamps}
+    for option, paths in companions.items():
+        if paths and len(paths) != len(recordings):
+            raise click.UsageError(f"Give {option} once for each recording, in the same order.")
+    if boxes and detector:
+        raise click.UsageError("--boxes takes the detector's place. Leave out --detector.")
+    if not recordings and not folder.exists():
+        raise click.UsageError("Name at least one RECORDING.")
+
+    from annotate.labelling import Drive, label
+    from annotate.settings import read_settings
+    from annotate.status import proposal_lines
+
+    given = zip(recordings, *(paths or repeat(None) for paths in companions.values()), strict=False)
+    sampling = {"dense": dense, "masks": masks or None, "seed": seed}
+    project = label(
+        [Drive(path, from_s, to_s, *others) for path, *others in given],
+        folder,
+        detector=detector,
+        settings=read_settings(settings_path) if settings_path else None,
+        redo=redo,
+        jobs=jobs,
+        scheduler=scheduler,
+        **{key: value for key, value in sampling.items() if value is not None},
+    )
+    click.echo("\n".join(proposal_lines(project)))
+    if project.db.execute("SELECT 1 FROM samples").fetchone():
+        next_step("review", folder)

@@ -1,0 +1,156 @@
+"""Taking a recording into a project: is it new, one seen before, or one that has changed since?"""
+
+import logging
+import shutil
+import sqlite3
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import chain, count
+from os import PathLike
+from pathlib import Path
+
+import xxhash
+
+from annotate.project import Project, Recording
+from ncars_tools.errors import FormatError, ProjectError, SettingsError
+from ncars_tools.events import EventCursor
+from ncars_tools.formats import EventFile, open_events, open_recording
+from ncars_tools.formats.boxes import BoxTable, read_boxes
+from ncars_tools.progress import progress
+
+logger = logging.getLogger(__name__)
+
+FOREVER_US = 2**62
+_BLOCK_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Drive:
+    """A recording to label, and what goes with it.
+
+    `from_s` and `to_s` are on the recording's own clock. `boxes` is a file that takes the detector's place. `frames`
+    is a pixel-aligned video or image folder for a file without gray levels, and `timestamps` has its frames' times.
+    """
+
+    path: str | PathLike[str]
+    from_s: float | None = None
+    to_s: float | None = None
+    boxes: str | PathLike[str] | None = None
+    frames: str | PathLike[str] | None = None
+    timestamps: str | PathLike[str] | None = None
+
+
+@dataclass(frozen=True)
+class OpenDrive:
+    source: EventFile
+    boxes: BoxTable | None
+    start_us: int
+    end_us: int
+
+
+def open_drive(drive: Drive) -> OpenDrive:
+    """Find what can be wrong with a drive before any work is done."""
+    source = (open_events if drive.boxes else open_recording)(
+        drive.path, *(Path(each) if each else None for each in (drive.frames, drive.timestamps))
+    )
+    if not all(abs(seconds or 0) < FOREVER_US / 1e6 for seconds in (drive.from_s, drive.to_s)):
+        raise SettingsError("--from and --to must be times in seconds.")
+    start_us = -FOREVER_US if drive.from_s is None else round(drive.from_s * 1e6)
+    end_us = FOREVER_US if drive.to_s is None else round(drive.to_s * 1e6)
+    first_us = EventCursor(source.events()).next_us
+    if first_us is None:
+        raise FormatError(f"{source.path} holds no events, so there is nothing to label. Leave it out.")
+    if source.has_crossings and not drive.boxes and EventCursor(source.crossings()).next_us is None:
+        raise FormatError(f"{source.files[-1]} holds no exposures, so no gray frame can be made. Supply --frames.")
+    if end_us <= max(start_us, first_us):
+        raise SettingsError(
+            f"--to must be later than --from, and than the first event of {source.path} at {first_us / 1e6:.3f} s. "
+            "Both are on the recording's own clock, which `ncars info` shows."
+        )
+    return OpenDrive(source, read_boxes(drive.boxes, source.sensor_wh) if drive.boxes else None, start_us, end_us)
+
+
+def admit(project: Project, drive: OpenDrive, redo: bool) -> Recording:
+    """The project's record of a drive, made now if it is new. Recordings are told apart by content, not by name."""
+    source, known = drive.source, project.recordings()
+    place, files = str(source.path.resolve()), _files(source.files)
+    # Reading 50 GB takes minutes, so files that were not touched since the last run are not read again.
+    facts = [(file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    stamp = xxhash.xxh3_64_hexdigest(ascii(facts).encode())
+    fingerprint = next((each.fingerprint for each in known if each.details.get("stamp") == stamp), None) or _digest(
+        files
+    )
+    boxes = None if drive.boxes is None else xxhash.xxh3_64_hexdigest(drive.boxes.tobytes())
+    asked = {"range_us": [drive.start_us, drive.end_us], "boxes": boxes}
+    new = Recording(source.name, "drive", place, fingerprint, *source.sensor_wh, details={"stamp": stamp, **asked})
+
+    old = next((each for each in known if each.fingerprint == fingerprint), None)
+    old = old or next((each for each in known if each.source == place), None)
+    if old is None:
+        return project.save_recording(replace(new, name=_free_name(source, {each.name for each in known})))
+    changes = {
+        "has changed since it was labelled": old.fingerprint != fingerprint,
+        "was labelled with another --from or --to": old.details["range_us"] != asked["range_us"],
+        "was labelled with other --boxes": old.details["boxes"] != boxes,
+    }
+    if not any(changes.values()):
+        if old.source != place:
+            logger.info("%s is the recording that the project already has as %s.", source.path, old.name)
+        return project.save_recording(replace(old, source=place, details=old.details | {"stamp": stamp}))
+    if not redo:
+        raise ProjectError(
+            f"{source.path} {next(cause for cause, holds in changes.items() if holds)}. "
+            f"Add --redo to replace its proposals in {project.folder}, or use a new project."
+        )
+    forget(project, old)
+    return project.save_recording(replace(new, name=old.name))
+
+
+def withdraw_proposals(project: Project, recording: Recording, detections: bool) -> None:
+    """Remove a recording's samples, and if asked its detections. Refused once a person has judged any."""
+    try:
+        with project.transaction() as db:
+            for table in ("samples", "objects", "detections")[: 2 + detections]:
+                db.execute(f"DELETE FROM {table} WHERE recording = ?", (recording.name,))
+            db.execute("UPDATE recordings SET stage = 'stored' WHERE id = ? AND stage = 'done'", (recording.id,))
+            if db.execute("SELECT 1 FROM decisions WHERE recording = ?", (recording.name,)).fetchone():
+                raise sqlite3.IntegrityError
+    except sqlite3.IntegrityError:
+        raise ProjectError(
+            f"People have reviewed {recording.name} in {project.folder}, and their work is never discarded. "
+            "Label it into a new project instead."
+        ) from None
+
+
+def forget(project: Project, recording: Recording) -> None:
+    with project.transaction() as db:
+        withdraw_proposals(project, recording, detections=True)
+        db.execute("DELETE FROM recordings WHERE id = ?", (recording.id,))
+    shutil.rmtree(project.data_folder(recording), ignore_errors=True)
+
+
+def _free_name(source: EventFile, taken: set[str]) -> str:
+    """Names become file names in exports, so they must differ in more than case."""
+    name, folder = (text.encode(errors="replace").decode() for text in (source.name, source.path.resolve().parent.name))
+    choices = chain([name, f"{folder}_{name}"], (f"{folder}_{name}_{number}" for number in count(2)))
+    free = next(each for each in choices if each.casefold() not in map(str.casefold, taken))
+    if free != name:
+        logger.info("The project has another recording named %s, so %s is called %s.", name, source.path, free)
+    return free
+
+
+def _files(paths: Iterable[Path]) -> list[Path]:
+    return [
+        file for path in paths for file in (sorted(path.glob("[!.]*.*")) if path.is_dir() else [path]) if file.is_file()
+    ]
+
+
+def _digest(files: list[Path]) -> str:
+    digest = xxhash.xxh3_128()
+    with progress(None, "Checking", total=sum(file.stat().st_size for file in files), unit="B", unit_scale=True) as bar:
+        for path in files:
+            with path.open("rb") as file:
+                while block := file.read(_BLOCK_BYTES):
+                    digest.update(block)
+                    bar.update(len(block))
+    return digest.hexdigest()

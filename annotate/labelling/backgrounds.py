@@ -1,0 +1,196 @@
+"""Choosing backgrounds that cannot be told from the cars by size, image row or number of events.
+
+Each car is owed one background of exactly its size. The place is the one, clear of every vehicle, that comes closest
+to its row and its event count. A car that finds none nearby asks again in the next piece, and for less.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from annotate.labelling.scene import Objects, Role, Scene
+from annotate.labelling.windows import Windows
+from annotate.project import Sample
+from annotate.project.pieces import PIECE_US
+from annotate.settings import FRAME_PERIOD_US, Settings
+from ncars_tools.boxes import Boxes, as_boxes
+from ncars_tools.protocol import BACKGROUND, CropBox
+
+# A place costs 1 for each of these that it is off by, squared.
+_EVENTS_OFF = 0.1
+_ROWS_OFF = 0.03  # of the sensor's height
+_FIRST_TOLERANCE = 4.0
+_OBJECT_TOLERANCE = 25.0
+_RETRIES_PER_PIECE = 64
+_OBJECT_SHARE = 0.25
+_OBJECT_FILLS = 0.35  # of the crop's width or height, or it would be lost in it
+_CLEARANCE = 2
+_GRID_STEP = 3
+_NEAR_COPY_IOU = 0.4
+
+
+@dataclass
+class _Debt:
+    car: Sample
+    tolerance: float = _FIRST_TOLERANCE
+
+
+@dataclass(frozen=True)
+class _Ground:
+    """One piece: for each instant, the boxes to keep clear of are `blocked[starts[i] : starts[i + 1]]`."""
+
+    windows: Windows
+    blocked: Boxes
+    starts: NDArray[np.int64]
+
+
+class Backgrounds:
+    def __init__(self, scene: Scene, settings: Settings) -> None:
+        self.scene, self.settings = scene, settings
+        self.owed: deque[_Debt] = deque()
+        self._random = np.random.default_rng(settings.sampling.seed)
+        self._taken: defaultdict[int, list[tuple[int, ...]]] = defaultdict(list)
+        self._cars = self._on_objects = 0
+
+    def take(self, windows: Windows, cars: Iterable[Sample]) -> Iterator[Sample]:
+        """The backgrounds of one piece, for its own `cars` and for those still waiting."""
+        debts = [_Debt(car) for car in cars]
+        self._cars += len(debts)
+        debts += [self.owed.popleft() for _ in range(min(len(self.owed), _RETRIES_PER_PIECE))]
+        if not debts:
+            return
+        ground = self._ground(windows)
+        yield from self._on_other_objects(ground, debts)
+        for debt in debts:
+            row, rows_off = debt.car.xyxy[1], _ROWS_OFF * windows.recording.height
+            reach = int(min(rows_off * debt.tolerance**0.5, windows.recording.height))
+            corners = (0, row - reach, windows.recording.width, row + reach)
+            if place := self._place(ground, debt.car, range(len(windows.instants)), corners, rows_off, debt.tolerance):
+                yield self._sample(ground, *place)
+            else:
+                self.owed.append(_Debt(debt.car, min(debt.tolerance * 2, 1e9)))
+
+    def _on_other_objects(self, ground: _Ground, debts: list[_Debt]) -> Iterator[Sample]:
+        """Pay some debts with crops about people, signs and lights. They too have a car's size."""
+        instants = ground.windows.instants
+        objects = self.scene.between(ground.windows.number * PIECE_US, (ground.windows.number + 1) * PIECE_US - 1)
+        others = objects[(objects["role"] == Role.OTHER) & np.isin(objects["t_us"], instants)]
+        for other in others[self._random.permutation(len(others))[:_RETRIES_PER_PIECE]]:
+            if not debts or self._on_objects >= _OBJECT_SHARE * self._cars:
+                return
+            x0, y0, x1, y1 = other["xyxy"].tolist()
+            fills = np.divide((x1 - x0, y1 - y0), [debt.car.size_wh for debt in debts]).max(axis=1)
+            best = int(np.argmin(np.abs(fills - 0.8)))
+            if not _OBJECT_FILLS <= fills[best] <= 1 / _OBJECT_FILLS:
+                continue
+            (width, height), frame = debts[best].car.size_wh, int(np.searchsorted(instants, other["t_us"]))
+            (left, right), (top, bottom) = sorted((int(x0), int(x1) - width)), sorted((int(y0), int(y1) - height))
+            corners = (left, top, right, bottom)
+            if place := self._place(
+                ground, debts[best].car, range(frame, frame + 1), corners, np.inf, _OBJECT_TOLERANCE
+            ):
+                self._on_objects += 1
+                del debts[best]
+                yield self._sample(ground, *place, score=other["score"])
+
+    def _ground(self, windows: Windows) -> _Ground:
+        # Vehicles move during a window, so their boxes of the frames before and after count too.
+        reach_us = max(self.settings.protocol.window_us // 2, FRAME_PERIOD_US)
+        masks, blocked = as_boxes(self.settings.sampling.masks), [as_boxes([])]
+        for box_us in windows.instants.tolist():
+            near = self.scene.between(box_us - reach_us, box_us + reach_us)
+            vehicles = near["xyxy"][near["role"] != Role.OTHER] + np.array([-1, -1, 1, 1]) * _CLEARANCE
+            blocked.append(np.vstack([vehicles, masks]))
+        return _Ground(windows, np.vstack(blocked), np.cumsum([len(boxes) for boxes in blocked]))
+
+    def _place(
+        self, ground: _Ground, car: Sample, frames: range, corners: CropBox, rows_off: float, tolerance: float
+    ) -> tuple[int, CropBox] | None:
+        """The best place whose top left corner lies within `corners`, ends included."""
+        windows, (width, height) = ground.windows, car.size_wh
+        xs = np.arange(max(corners[0], 0), min(corners[2], windows.recording.width - width) + 1)
+        ys = np.arange(max(corners[1], 0), min(corners[3], windows.recording.height - height) + 1)
+        step = max(_GRID_STEP, windows.recording.width // 100)
+        xs, ys = (each[self._random.integers(step) % max(len(each), 1) :: step].copy() for each in (xs, ys))
+        nearby = [box for number in range(windows.number - 1, windows.number + 2) for box in self._taken[number]]
+        frame, x, y = _best_place(
+            windows.sums,
+            windows.instants,
+            self._random.permutation(np.arange(frames.start, frames.stop)),
+            xs,
+            ys,
+            ((ys - car.xyxy[1]) / rows_off) ** 2,
+            (width, height, car.events, self.settings.protocol.min_events, self.settings.step_us),
+            ground.blocked,
+            ground.starts,
+            np.array(nearby, np.int64).reshape(-1, 5),
+            tolerance,
+        )
+        return None if frame < 0 else (int(windows.instants[frame]), (x, y, x + width, y + height))
+
+    def _sample(self, ground: _Ground, box_us: int, xyxy: CropBox, score: float | None = None) -> Sample:
+        self._taken[ground.windows.number].append((*xyxy, box_us))
+        gap = _gap_to_vehicles(xyxy, self.scene.between(box_us, box_us))
+        return ground.windows.sample(BACKGROUND, box_us, xyxy, score=score, vehicle_gap=gap)
+
+
+def _gap_to_vehicles(xyxy: CropBox, objects: Objects) -> float | None:
+    vehicles = objects["xyxy"][objects["role"] <= Role.DOUBTFUL]
+    gaps = np.maximum(vehicles[:, :2] - xyxy[2:], xyxy[:2] - vehicles[:, 2:]).max(axis=1)
+    return float(gaps.min()) if len(gaps) else None
+
+
+@njit(cache=True, nogil=True)
+def _best_place(
+    sums: NDArray[np.int32],
+    instants: NDArray[np.int64],
+    frames: NDArray[np.int64],
+    xs: NDArray[np.int64],
+    ys: NDArray[np.int64],
+    row_costs: NDArray[np.float64],
+    wanted: tuple[int, int, int, int, int],
+    blocked: Boxes,
+    starts: NDArray[np.int64],
+    taken: NDArray[np.int64],
+    tolerance: float,
+) -> tuple[int, int, int]:
+    width, height, events, min_events, step_us = wanted
+    best, best_cost = (-1, 0, 0), tolerance
+    for frame in frames:
+        vehicles = blocked[starts[frame] : starts[frame + 1]]
+        copies = taken[np.abs(taken[:, 4] - instants[frame]) < step_us]
+        for row in np.argsort(row_costs):
+            if row_costs[row] >= best_cost:
+                break
+            y = ys[row]
+            top, bottom = sums[frame, y], sums[frame, y + height]
+            for x in xs:
+                count = bottom[x + width] - bottom[x] - top[x + width] + top[x]
+                cost = row_costs[row] + (2 * (count - events) / ((count + events) * _EVENTS_OFF)) ** 2
+                box = (x, y, x + width, y + height)
+                if (
+                    cost < best_cost
+                    and count >= min_events
+                    and _is_clear(box, vehicles, 0.0)
+                    and _is_clear(box, copies, _NEAR_COPY_IOU)
+                ):
+                    best, best_cost = (frame, x, y), cost
+        # Any place this close is as good as another, and the frames come in random order.
+        if best_cost < 0.5:
+            break
+    return best
+
+
+@njit(cache=True, nogil=True)
+def _is_clear(box: CropBox, others: Boxes, most_iou: float) -> bool:
+    for other in others:
+        width, height = min(box[2], other[2]) - max(box[0], other[0]), min(box[3], other[3]) - max(box[1], other[1])
+        if width > 0 and height > 0:
+            both = (box[2] - box[0]) * (box[3] - box[1]) + (other[2] - other[0]) * (other[3] - other[1])
+            if width * height > most_iou * (both - width * height):
+                return False
+    return True

@@ -1,0 +1,63 @@
+"""A scene from boxes that came with the recording. They are believed as they are, at their own times."""
+
+from itertools import count
+
+import numpy as np
+
+from annotate.labelling.scene import Objects, Role, Scene, by_instant, make_objects, role_of
+from annotate.labelling.tracking import link
+from annotate.project import Recording
+from annotate.settings import Settings
+from ncars_tools.boxes import areas, clip_boxes
+from ncars_tools.errors import FormatError
+from ncars_tools.formats.boxes import BoxTable
+
+_LONGEST_LINK_US = 1_100_000  # Prophesee's Gen1 has as few as one label a second
+_SURE_SCORE = 0.5
+
+
+def given_scene(boxes: BoxTable, recording: Recording, settings: Settings) -> Scene:
+    """Only instants that have a box count as labelled, so backgrounds come from no others."""
+    boxes = boxes[(boxes["t_us"] >= recording.start_us) & (boxes["t_us"] < recording.end_us)]
+    names, places = np.unique(boxes["name"], return_inverse=True)
+    # An object that someone boxed and we cannot name may be a vehicle.
+    roles = np.array([Role.HINT if (role := role_of(name, settings)) is None else role for name in names.tolist()], int)
+    objects = make_objects(
+        len(boxes),
+        t_us=boxes["t_us"],
+        xyxy=clip_boxes(boxes["xyxy"], recording.sensor_wh),
+        name=names.astype(object)[places],
+        role=roles[places],
+        track=boxes["track"],
+        score=boxes["score"],
+    )
+    objects = objects[areas(objects["xyxy"]) > 0]
+    unsure = objects["score"] < (settings.detection.sure_score or _SURE_SCORE)
+    objects["role"][unsure & (objects["role"] == Role.SURE)] = Role.DOUBTFUL
+    _number_tracks(objects)
+    return Scene(np.unique(boxes["t_us"]), objects)
+
+
+def check_boxes(boxes: BoxTable, recording: Recording) -> None:
+    """Refuse boxes on another clock, which would otherwise give an empty project and no reason."""
+    if len(boxes) and not ((boxes["t_us"] >= recording.start_us) & (boxes["t_us"] < recording.end_us)).any():
+        raise FormatError(
+            f"The boxes given lie from {boxes['t_us'][0]} to {boxes['t_us'][-1]} us, but the events of "
+            f"{recording.source} from {recording.start_us} to {recording.end_us} us. Put both on one clock."
+        )
+
+
+def _number_tracks(objects: Objects) -> None:
+    """Link the boxes that have no track, or share theirs with another box of the instant, by overlap."""
+    fresh = count(objects["track"].max(initial=-1) + 1)
+    earlier = make_objects(0)
+    for instant in by_instant(objects):
+        tracks = instant["track"]
+        tracks[np.setdiff1d(np.arange(len(tracks)), np.unique(tracks, return_index=True)[1])] = -1
+        unknown = np.flatnonzero((tracks < 0) & (instant["role"] <= Role.DOUBTFUL))
+        free = earlier[(earlier["t_us"] >= instant["t_us"][0] - _LONGEST_LINK_US) & ~np.isin(earlier["track"], tracks)]
+        old, new = link(free["xyxy"], instant["xyxy"][unknown])
+        tracks[unknown[new]] = free["track"][old]
+        for place in np.delete(unknown, new):
+            tracks[place] = next(fresh)
+        earlier = instant[instant["role"] <= Role.DOUBTFUL]

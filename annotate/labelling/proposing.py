@@ -1,0 +1,48 @@
+"""The last stage: a scene's samples are chosen and enter the project."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import chain, cycle, islice
+
+import numpy as np
+
+from annotate.labelling.backgrounds import Backgrounds
+from annotate.labelling.positives import Positives
+from annotate.labelling.scene import Scene
+from annotate.labelling.windows import Windows
+from annotate.project import Project, Recording, Sample
+from annotate.project.pieces import PIECE_US
+from ncars_tools.parallel import ordered_map
+from ncars_tools.progress import progress
+
+_EXTRA_PIECES = 12  # read once more, for the backgrounds still owed at the end
+_OBJECTS_PER_WRITE = 20_000  # a reviewer's decision waits while these are written
+
+
+def propose(project: Project, recording: Recording, scene: Scene, margin: float, jobs: int | None) -> Recording:
+    """Add the recording's samples, all at once, and return it as done."""
+    positives = Positives(scene, recording, project.settings, margin)
+    backgrounds = Backgrounds(scene, project.settings)
+    whole = recording.whole_windows(project.settings.protocol)
+    instants = scene.instants[(scene.instants >= whole.start) & (scene.instants < whole.stop)]
+    numbers = np.unique(scene.instants // PIECE_US).tolist()
+    read = partial(Windows.read, project, recording, instants)
+
+    samples: list[Sample] = []
+    pieces = ordered_map(read, numbers, jobs=jobs)
+    for windows in progress(pieces, "Sampling", total=len(numbers), unit="s", unit_scale=PIECE_US / 1e6):
+        cars = list(positives.take(windows))
+        samples += chain(cars, backgrounds.take(windows, cars))
+    for number in islice(cycle(reversed(numbers)), _EXTRA_PIECES):
+        if backgrounds.owed:
+            samples += backgrounds.take(read(number), [])
+
+    with project.transaction() as db:
+        db.execute("DELETE FROM objects WHERE recording = ?", (recording.name,))
+    objects = scene.object_boxes(project.settings)
+    while batch := list(islice(objects, _OBJECTS_PER_WRITE)):
+        project.add_objects(recording, batch)
+    details = {"dropped": dict((+positives.dropped).most_common()), "backgrounds_short": len(backgrounds.owed)}
+    with project.transaction():
+        project.add_samples(sorted(samples, key=lambda sample: sample.box_us))
+        return project.save_recording(replace(recording, stage="done", details=recording.details | details))
