@@ -13,7 +13,7 @@ from ncars_tools.atomic import atomic_file
 from ncars_tools.errors import FormatError
 from ncars_tools.events import Events, as_events
 from ncars_tools.formats.event_file import EventFile
-from ncars_tools.formats.sensor import checked_size
+from ncars_tools.formats.sensor import ATIS_WH, checked_size
 from ncars_tools.formats.source import Columns, FileBytes, Size, Source, Table
 
 # That of the N-CARS release. Its date is kept, so that the same events always give the same bytes.
@@ -150,6 +150,7 @@ def _parse(file: FileBytes) -> _Contents:
 
     has_size = b"width" in fields and b"height" in fields
     sensor_wh = checked_size(fields[b"width"], fields[b"height"], file.path) if has_size else None
+    sensor_wh = sensor_wh if header or not count else ATIS_WH
     return _Contents(version, sensor_wh, Table(count, rows, rest > 0))
 
 

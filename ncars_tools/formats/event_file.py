@@ -47,6 +47,15 @@ class EventFile:
         """Change events in chunks: sorted within and across, on the sensor, the clock unwrapped."""
         return self._clean("events", self._source.events)
 
+    def events_with_bar(self, description: str) -> Iterator[Events]:
+        """`events`, with a progress bar if they take a while."""
+        from ncars_tools.progress import progress
+
+        with progress(None, description, total=1, delay=1, bar_format="{l_bar}{bar}| {remaining} left") as bar:
+            for chunk in self.events():
+                bar.update(self.progress - bar.n)
+                yield chunk
+
     def crossings(self) -> Iterator[Events]:
         """The threshold crossings of an ATIS, in the same way and on the same clock. `p` is as stored."""
         return iter(()) if self._source.crossings is None else self._clean("crossings", self._source.crossings)

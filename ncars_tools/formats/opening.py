@@ -1,7 +1,7 @@
 """From a path to an open event file: find the recording, tell its format, attach its frames."""
 
 import logging
-from collections import Counter
+from collections.abc import Mapping
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -91,8 +91,8 @@ def open_recording(
     return recording
 
 
-def describe_dropped(dropped: Counter[str]) -> str:
-    return ", ".join(f"{count:,} {reason}" for reason, count in dropped.most_common())
+def describe_dropped(dropped: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
 
 
 def _read(file: EventFile) -> Events:

@@ -20,7 +20,7 @@ _SHORTEST_PERIOD_US, _LONGEST_PERIOD_US = 1_500, 1_500_000
 
 
 def read_timestamps(path: Path) -> list[int]:
-    """Microseconds. The unit is the one in the column's title, such as `t_us`, or else the one that fits a frame rate."""
+    """Microseconds. The unit is that of the column's title, such as `t_us`, or else the one that fits a frame rate."""
     rows, column, unit = _find_column(path)
     times = [row.number(column, "the time", unit in ("us", "ns")) for row in rows]
     for row, (before, time) in zip(rows[1:], pairwise(times), strict=True):

@@ -1,4 +1,4 @@
-"""A model of the ATIS pixel (Posch et al. 2011): a change event starts an exposure, and abandons any that is running."""
+"""A model of the ATIS pixel (Posch et al. 2011): a change event starts an exposure, abandoning any in progress."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ _NEVER = np.iinfo(np.int64).max
 
 @dataclass(frozen=True)
 class Atis:
-    """`threshold` is the change in log intensity that gives an event, and `noise_hz` each pixel's rate of false ones."""
+    """`threshold` is the change in log intensity that gives an event; `noise_hz`, a pixel's rate of false ones."""
 
     threshold: float = 0.36
     noise_hz: float = 0.15

@@ -48,6 +48,11 @@ def simulate_street(out_stem: Path | str, seconds: float = 10, seed: int = 0, at
         return (atis or Atis(seed=seed)).record(frames(), ATIS_WH, Path(out_stem))
 
 
+def street_picture(seed: int = 0) -> NDArray[np.uint8]:
+    """One gray picture of the street. That of seed 0 has three cars in clear view."""
+    return Drive(seed).image(2_000_000).astype(np.uint8)
+
+
 class Drive:
     """What the camera sees at any instant."""
 
