@@ -1,0 +1,65 @@
+"""Events and gray levels in the form that the page draws."""
+
+from base64 import b64encode
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annotate.project import Project, Sample
+from ncars_tools.events import Events
+
+SLICES = 16
+
+_TILE_SIDE = 256
+_RASTER_ROWS = 128
+
+
+def pack_clip(events: Events, size_wh: tuple[int, int], start_us: int, span_us: int, max_side: int) -> dict[str, Any]:
+    """A 32-bit word for each pixel. Bit `16 * p + s` says that polarity `p` fired there in slice `s` of the window.
+
+    Its size does not depend on the number of events. A picture beyond `max_side` is shrunk by a whole factor.
+    """
+    width, height = size_wh
+    elapsed = events["t"] - start_us
+    x, y = events["x"].astype(np.intp), events["y"].astype(np.intp)
+    if height == 1:  # audio channels and the like: a raster, with time running down
+        height = min(width, _RASTER_ROWS)
+        y = elapsed * height // span_us
+    shrink_x = -(-max(width, height) // max_side)
+    shrink_y = shrink_x if size_wh[1] > 1 else 1
+    width, height = -(-width // shrink_x), -(-height // shrink_y)
+    fired = np.zeros(height * width * 2 * SLICES, bool)
+    fired[((y // shrink_y * width + x // shrink_x) * 2 + events["p"]) * SLICES + elapsed * SLICES // span_us] = True
+    return {"width": width, "height": height, "span_us": span_us, "bits": _text(np.packbits(fired, bitorder="little"))}
+
+
+def sample_pictures(project: Project, sample: Sample) -> dict[str, Any]:
+    """A sample's clip and, if it comes from a drive, its gray crop with a byte for each pixel."""
+    events = project.sample_events(sample)
+    if sample.position is not None:
+        first_us, last_us = map(int, events["t"][[0, -1]]) if len(events) else (0, 0)
+        size_wh = (max(sample.size_wh[0], 1), max(sample.size_wh[1], 1))
+        return {"clip": pack_clip(events, size_wh, first_us, last_us + 1 - first_us, _TILE_SIDE), "gray": None}
+    x0, y0, x1, y1 = sample.xyxy
+    frame = project.frame(project.recording(sample.recording), sample.box_us)
+    return {
+        "clip": pack_clip(events, sample.size_wh, sample.start_us, project.settings.protocol.window_us, _TILE_SIDE),
+        "gray": None if frame is None else {"width": x1 - x0, "height": y1 - y0, "levels": _text(frame[y0:y1, x0:x1])},
+    }
+
+
+def scene_pictures(project: Project, sample: Sample, box_us: int) -> dict[str, Any]:
+    """The same for the whole sensor, at any instant of a sample's drive."""
+    recording, protocol = project.recording(sample.recording), project.settings.protocol
+    start_us, (width, height) = protocol.start_us(box_us), recording.sensor_wh
+    events = project.events(recording, start_us, start_us + protocol.window_us)
+    frame = project.frame(recording, box_us)
+    return {
+        "clip": pack_clip(events, (width, height), start_us, protocol.window_us, 640),
+        "gray": None if frame is None else {"width": width, "height": height, "levels": _text(frame)},
+    }
+
+
+def _text(array: NDArray[np.uint8]) -> str:
+    return b64encode(array.tobytes()).decode("ascii")

@@ -1,0 +1,86 @@
+// Gray crops and looping clips. The layout of a clip's bits is described in clips.py.
+
+import { el } from "./dom.js";
+
+export const SLICES = 16;
+const SLICE_MS = 70;
+
+const BACKDROP = [22, 24, 29];
+const pixel = (rgb) => (255 << 24) | (rgb[2] << 16) | (rgb[1] << 8) | rgb[0];
+
+// An event flares and then fades, but never out: the shape stays readable at every moment of the loop.
+const fading = (colour) =>
+  Uint32Array.from({ length: SLICES }, (_, age) =>
+    pixel(colour.map((level, i) => BACKDROP[i] + (level - BACKDROP[i]) * (0.2 + 0.8 * 0.8 ** age))),
+  );
+const BRIGHTER = fading([255, 176, 46]);
+const DARKER = fading([64, 156, 255]);
+
+const playing = new Set();
+
+/** `slice` is the moment on show in every clip. */
+export const loop = { slice: SLICES - 1, paused: matchMedia("(prefers-reduced-motion: reduce)").matches };
+
+function bytes(text) {
+  if (Uint8Array.fromBase64) return Uint8Array.fromBase64(text);
+  const letters = atob(text);
+  const decoded = new Uint8Array(letters.length);
+  for (let i = 0; i < decoded.length; i++) decoded[i] = letters.charCodeAt(i);
+  return decoded;
+}
+
+function surface(className, { width, height }) {
+  const canvas = el("canvas", { className, width, height });
+  const context = canvas.getContext("2d", { alpha: false, willReadFrequently: true });
+  const image = new ImageData(width, height);
+  return { canvas, pixels: new Uint32Array(image.data.buffer), flush: () => context.putImageData(image, 0, 0) };
+}
+
+export function grayCanvas(gray) {
+  const { canvas, pixels, flush } = surface("gray", gray);
+  bytes(gray.levels).forEach((level, i) => (pixels[i] = 0xff000000 | (level * 0x010101)));
+  flush();
+  return canvas;
+}
+
+export function clipCanvas(clip) {
+  const { canvas, pixels, flush } = surface("clip", clip);
+  const words = new Uint32Array(bytes(clip.bits).buffer);
+  pixels.fill(pixel(BACKDROP));
+
+  function draw() {
+    // Doubling the 16 bits makes the loop seamless; the leading zeros then count the slices since the last event.
+    const shift = SLICES - 1 - loop.slice;
+    for (let i = 0; i < words.length; i++) {
+      const word = words[i];
+      if (word === 0) continue;
+      const darker = Math.clz32(((word << 16) | (word & 0xffff)) << shift);
+      const brighter = Math.clz32(((word & 0xffff0000) | (word >>> 16)) << shift);
+      pixels[i] = brighter <= darker ? BRIGHTER[brighter] : DARKER[darker];
+    }
+    flush();
+  }
+
+  draw();
+  playing.add({ canvas, draw });
+  return canvas;
+}
+
+export const canvases = ({ gray, clip }) => [gray && grayCanvas(gray), clipCanvas(clip)].filter(Boolean);
+
+export function showSlice(slice) {
+  loop.slice = (slice + SLICES) % SLICES;
+  const stage = document.querySelector("#detail[open]") ?? document;
+  for (const clip of playing) if (stage.contains(clip.canvas)) clip.draw();
+  dispatchEvent(new Event("slice"));
+}
+
+export function setPaused(paused) {
+  loop.paused = paused;
+  dispatchEvent(new Event("slice"));
+}
+
+setInterval(() => {
+  for (const clip of playing) if (!clip.canvas.isConnected) playing.delete(clip);
+  if (!loop.paused && !document.hidden) showSlice(loop.slice + 1);
+}, SLICE_MS);

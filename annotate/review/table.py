@@ -1,0 +1,94 @@
+"""The ledger as columns, so that a page is chosen and progress counted in a millisecond however large the project."""
+
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annotate.project.decisions import Ledger, Outcome, class_names
+from annotate.project.flags import REASONS
+
+GONE, UNREVIEWED, ACCEPTED, REJECTED, DISPUTED = range(5)
+FLAG_BITS = {reason: 1 << place for place, reason in enumerate(REASONS)}
+
+_STATES = {"unreviewed": UNREVIEWED, "accepted": ACCEPTED, "rejected": REJECTED, "disputed": DISPUTED}
+_ROW = np.dtype(
+    [
+        ("state", "i1"),
+        ("seen", "?"),
+        ("relabelled", "?"),
+        ("flags", "u1"),
+        ("label", "i4"),
+        ("recording", "i4"),
+        ("track", "i4"),
+        ("only_reviewer", "i4"),
+        ("shuffle", "u4"),
+        ("score", "f8"),
+        ("box_us", "i8"),
+    ],
+    align=True,
+)
+_GONE_ROW = (GONE, False, False, 0, 0, -1, -1, -1, 0, np.nan, 0)
+
+
+class Table:
+    """A row for each sample that the ledger has ever held. Names are stored as their `number`, and None as -1."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.ids: list[str] = []
+        self.row_of: dict[str, int] = {}
+        self.labels = list(class_names(ledger.project))
+        self.rows = np.zeros(0, _ROW)
+        self._numbers: dict[object, int] = {None: -1}
+
+    def refresh(self) -> bool:
+        """Catch up with the project, and say whether any sample changed."""
+        changed = self.ledger.refresh()
+        added = [sample_id for sample_id in changed if sample_id not in self.row_of]
+        if added:
+            self.row_of.update(zip(added, range(len(self.ids), len(self.ids) + len(added)), strict=True))
+            self.ids += added
+            self.rows = np.concatenate([self.rows, np.zeros(len(added), _ROW)], dtype=_ROW)
+            self.labels = list(dict.fromkeys((*self.labels, *class_names(self.ledger.project))))
+        if changed:
+            outcomes = map(self.ledger.outcomes.get, changed)
+            self.rows[self.rows_of(changed)] = [self._row(each) if each else _GONE_ROW for each in outcomes]
+        return bool(changed)
+
+    def number(self, name: object) -> int:
+        return self._numbers.setdefault(name, len(self._numbers))
+
+    def rows_of(self, sample_ids: list[str]) -> NDArray[np.intp]:
+        return np.array([self.row_of[each] for each in sample_ids if each in self.row_of], np.intp)
+
+    def outcome(self, row: int) -> Outcome:
+        return self.ledger.outcomes[self.ids[row]]
+
+    def track_rows(self, row: int) -> NDArray[np.intp]:
+        """The rows of a sample's track, or its own if it has none."""
+        track = self.rows["track"][row]
+        return np.flatnonzero(self.rows["track"] == track) if track >= 0 else np.array([row])
+
+    def class_counts(self, state: int) -> list[int]:
+        labels = self.rows["label"][self.rows["state"] == state]
+        return np.bincount(labels, minlength=len(self.labels)).tolist()
+
+    def _row(self, outcome: Outcome) -> tuple[Any, ...]:
+        sample = outcome.sample
+        if sample.label not in self.labels:
+            self.labels.append(sample.label)
+        return (
+            _STATES[outcome.state],
+            outcome.seen,
+            outcome.relabelled,
+            sum(FLAG_BITS[flag] for flag in outcome.flags),
+            self.labels.index(sample.label),
+            self.number(sample.recording),
+            self.number(None if sample.track is None else (sample.recording, sample.track)),
+            self.number(outcome.reviewers[0] if outcome.seen and len(outcome.reviewers) == 1 else None),
+            crc32(sample.sample_id.encode()),
+            np.nan if sample.score is None else sample.score,
+            sample.box_us,
+        )
