@@ -1,11 +1,10 @@
 """`ncars import`."""
 
-import shlex
 from pathlib import Path
 
 import click
 
-from ncars_tools.commands.options import PATH
+from ncars_tools.commands.options import PATH, next_step
 
 
 @click.command()
@@ -20,4 +19,4 @@ def command(dataset: Path, project: Path) -> None:
 
     recording = import_dataset(dataset, project)
     click.echo(f"{project} holds the {recording.details['samples']:,} samples of {recording.name}.")
-    click.echo(f"Next: ncars review {shlex.quote(str(project))}")
+    next_step("review", project)

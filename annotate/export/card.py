@@ -93,12 +93,13 @@ def _origin(project: Project, selection: Selection) -> list[str]:
     if kinds["dataset"]:
         parts += ["Imported with their own labels, and under their own terms and credit:", _bullets(kinds["dataset"])]
     if kinds["drive"]:
-        detector = project.fact("detector") or {}
+        detector = project.fact("detector")
+        proposer = [f"detector: {detector['name']}", f"weights SHA-256: {detector['sha256']}"] if detector else []
         parts += [
             "Recordings:",
             _bullets(kinds["drive"]),
             "Their labels were proposed by:",
-            _bullets([f"detector: {detector.get('name', 'unknown')}", f"weights SHA-256: {detector.get('sha256')}"]),
+            _bullets(proposer or ["boxes that came with the recordings"]),
             "Settings:",
             f"````toml\n{tomli_w.dumps(project.settings.as_table())}````",
         ]

@@ -10,7 +10,6 @@ import numpy as np
 from annotate.export.frames import Frame
 from annotate.project import ObjectBox, Project, Recording
 from ncars_tools.datasets.output import Output
-from ncars_tools.errors import ProjectError
 from ncars_tools.formats.boxes import BOX_DTYPE, GEN1_CLASSES, MEGAPIXEL_CLASSES, write_prophesee_boxes
 from ncars_tools.progress import progress
 
@@ -24,10 +23,8 @@ def write_detection(output: Output, project: Project, frames: list[Frame], forma
     for split in ("train", "test"):
         output.make_folder(f"images/{split}")
     for frame, path in zip(progress(frames, "Writing", unit=" frames"), paths, strict=True):
-        stored = project.pieces(frame.recording).stored_frame(frame.t_us)
-        if stored is None:
-            raise ProjectError(f"{project.folder} has no frame of {frame.recording.name} at {frame.t_us} us.")
-        output.write(path, stored.jpeg)
+        if stored := project.pieces(frame.recording).stored_frame(frame.t_us):
+            output.write(path, stored.jpeg)
 
     found = sorted({_class_of(box) for frame in frames for box in frame.boxes})
     classes = list(dict.fromkeys([*project.settings.classes, *project.settings.avoid, *found]))
@@ -36,7 +33,8 @@ def write_detection(output: Output, project: Project, frames: list[Frame], forma
     elif format == "coco":
         _write_coco(output, frames, paths, classes)
     else:
-        _write_boxes(output, frames, stems, {name: project.settings.classes.get(name, (name,)) for name in classes})
+        paths = [f"{frame.split}/{stems[frame.recording.name]}_bbox.npy" for frame in frames]
+        _write_boxes(output, frames, paths, {name: project.settings.classes.get(name, (name,)) for name in classes})
     return paths
 
 
@@ -100,17 +98,15 @@ def _write_coco(output: Output, frames: list[Frame], paths: list[str], classes: 
         output.write(f"annotations/instances_{split}.json", json.dumps(content).encode())
 
 
-def _write_boxes(output: Output, frames: list[Frame], stems: dict[str, str], words: dict[str, tuple[str, ...]]) -> None:
+def _write_boxes(output: Output, frames: list[Frame], paths: list[str], words: dict[str, tuple[str, ...]]) -> None:
     """Classes have the numbers that Prophesee's dataset for such a sensor gives them. The others follow."""
     usual = MEGAPIXEL_CLASSES if frames[0].recording.width > _GEN1_WIDEST else GEN1_CLASSES
     word_of = {name: next((word for word in words[name] if word in usual), name)[:32] for name in words}
     classes = list(dict.fromkeys([*usual, *word_of.values()]))
     files: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
-    for frame in frames:
-        files[f"{frame.split}/{stems[frame.recording.name]}_bbox.npy"] += [
-            (frame.t_us, box.xyxy, word_of[_class_of(box)], box.score, box.track) for box in frame.boxes
-        ]
-    for name, boxes in files.items():
-        with output.file(name) as path:
-            write_prophesee_boxes(path, np.array(boxes, BOX_DTYPE), classes)
+    for frame, path in zip(frames, paths, strict=True):
+        files[path] += [(frame.t_us, box.xyxy, word_of[_class_of(box)], box.score, box.track) for box in frame.boxes]
+    for path, boxes in files.items():
+        with output.file(path) as file:
+            write_prophesee_boxes(file, np.array(boxes, BOX_DTYPE), classes)
     output.write("label_map_dictionary.json", json.dumps(dict(enumerate(classes)), indent=2).encode())

@@ -27,8 +27,11 @@ class Frame:
     boxes: list[ObjectBox]
 
 
-def select_frames(project: Project, selection: Selection) -> tuple[list[Frame], Selection]:
-    """The frames of the chosen samples, and the selection without the samples whose frame cannot serve."""
+def select_frames(project: Project, selection: Selection, need_images: bool) -> tuple[list[Frame], Selection]:
+    """The frames of the chosen samples, and the selection without the samples whose frame cannot serve.
+
+    Detections that were too uncertain to count as objects are not boxes here: most are walls and shadows.
+    """
     splits: dict[str, dict[int, str]] = defaultdict(dict)
     for outcome, split in selection.chosen:
         if outcome.sample.position is None:
@@ -41,7 +44,8 @@ def select_frames(project: Project, selection: Selection) -> tuple[list[Frame], 
     frames, reasons = [], {}
     for name, split_at in splits.items():
         recording = selection.recordings[name]
-        boxes, doubted = _reviewed_boxes(project.objects(recording), reviewed[name], proposals)
+        objects = [box for box in project.objects(recording) if box.sure]
+        boxes, doubted = _reviewed_boxes(objects, reviewed[name], proposals)
         assignment = selection.assignments[name].settle_tracks(
             (box.track, split) for t_us, split in split_at.items() for box in boxes[t_us] if box.track != NO_TRACK
         )
@@ -50,7 +54,7 @@ def select_frames(project: Project, selection: Selection) -> tuple[list[Frame], 
                 reasons[name, t_us] = _DOUBTED
             elif not all(assignment.keeps(box.track, split) for box in boxes[t_us]):
                 reasons[name, t_us] = _SHARED
-            else:
+            elif not need_images or project.pieces(recording).stored_frame(t_us):
                 frames.append(Frame(recording, t_us, split, list(_on_sensor(boxes[t_us], recording))))
 
     kept = {(frame.recording.name, frame.t_us) for frame in frames}

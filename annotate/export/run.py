@@ -69,7 +69,7 @@ def export(
         selection = select(project, include_unreviewed, train, test)
         frames: list[Frame] = []
         if format not in LAYOUTS:
-            frames, selection = select_frames(project, selection)
+            frames, selection = select_frames(project, selection, need_images=format != "boxes")
         with staged_output(out, is_single_file(out, format)) as output:
             catalog = catalog_of(project, selection)
             if frames:
@@ -89,7 +89,7 @@ def export(
 def _write_frames(
     output: Output, project: Project, selection: Selection, catalog: Catalog, frames: list[Frame], format: str
 ) -> Catalog:
-    """A sample's path is that of its frame."""
+    """A sample's path is that of the image or the box file that its frame is in."""
     paths = write_detection(output, project, frames, format)
     path_of = {(frame.recording.name, frame.t_us): path for frame, path in zip(frames, paths, strict=True)}
     for row, (outcome, _) in zip(catalog.rows, selection.chosen, strict=True):

@@ -1,12 +1,11 @@
 """`ncars convert`."""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
 import click
 
-from ncars_tools.commands.options import PATH
+from ncars_tools.commands.options import PATH, next_step
 
 time_unit_option = click.option(
     "--time-unit", type=click.Choice(["s", "us"]), default="s", help="Text layout: seconds or microseconds."
@@ -33,4 +32,4 @@ def command(dataset: Path, out: Path, **options: Any) -> None:
     from ncars_tools.datasets.writing import convert
 
     click.echo("\n".join(convert(dataset, out, **options).lines()))
-    click.echo(f"Next: ncars evaluate {shlex.quote(str(out))} --method hats")
+    next_step("evaluate", out, "--method", "hats")

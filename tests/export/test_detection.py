@@ -8,7 +8,7 @@ from PIL import Image
 from annotate.export import export
 from annotate.project import ObjectBox
 from ncars_tools import Dataset
-from ncars_tools.errors import DatasetError
+from ncars_tools.errors import DatasetError, ProjectError
 from ncars_tools.formats.boxes import read_boxes
 from tests.export.projects import decide
 from tests.project.drawn import car_box
@@ -61,6 +61,7 @@ def cars(project):
 @pytest.mark.parametrize("format", ["yolo", "coco", "boxes"])
 def test_a_frame_holds_every_object_also_those_that_gave_no_sample(project, tmp_path, format):
     others = [(50, "car", "cars", True, 0.9, FAR_CAR), (51, "bus", None, True, 0.9, (*BUS[:2], 330, BUS[3]))]
+    others.append((52, "car", "cars", False, 0.1, (0, 0, 90, 90)))
     project.add_objects(project.recording("north"), [ObjectBox(400_000, *other) for other in others])
     expected = {sample.box_us: {("cars", car_box(sample.box_us))} for sample in cars(project)}
     expected[400_000] |= {("cars", FAR_CAR), ("bus", BUS)}
@@ -82,6 +83,13 @@ def test_review_corrects_the_boxes(project, tmp_path):
         last.box_us: {("cars", last.xyxy), ("cars", (200, 20, 260, 60))},
     }
     assert len(list((tmp_path / "out").glob("images/*/north_*"))) == 6  # the false track's frames stay, empty
+
+
+def test_a_drive_with_no_gray_frames_still_gives_boxes(project, tmp_path, monkeypatch):
+    monkeypatch.setattr("annotate.project.pieces.Pieces.stored_frame", lambda *_: None)
+    assert len(exported_boxes(project, tmp_path / "out", "boxes")) == 7
+    with pytest.raises(ProjectError, match="no gray frame"):
+        export(project, tmp_path / "out", "yolo", include_unreviewed=True)
 
 
 def test_no_track_is_shown_in_both_splits(long_project, tmp_path):
