@@ -33,13 +33,16 @@ def read_blocks(records: Table | Packets, dropped: Counter[str], out: Events | N
 
     def read(start: int) -> Block:
         stop = min(start + CHUNK, records.length)
-        return pack(records.rows(start, stop), stop / records.length, None if out is None else out[start:stop])
+        events = np.empty(stop - start, EVENT_DTYPE) if out is None else out[start:stop]
+        if records.fill is None:
+            return pack(records.rows(start, stop), stop / records.length, events)
+        step_us, width, height = records.fill(start, events)
+        return Block(events, step_us <= JUMP_US, (width, height), stop / records.length)
 
     starts = range(0, records.length, CHUNK)
+    yield from map(read, starts[:1])  # on this thread: most files need no other, and a compiled loop loads once
     if len(starts) > 1:
-        yield from ordered_map(read, starts, jobs=min(core_count(), _MOST_THREADS))
-    else:
-        yield from map(read, starts)
+        yield from ordered_map(read, starts[1:], jobs=min(core_count(), _MOST_THREADS))
     dropped[CUT_SHORT] += records.cut_short
 
 

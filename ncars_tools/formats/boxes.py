@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ncars_tools.atomic import atomic_file
 from ncars_tools.errors import FormatError
 from ncars_tools.formats.npy import load_array
-from ncars_tools.formats.tables import Row, column_key, read_text, split_rows
+from ncars_tools.formats.tables import HEADER_WITHIN, Row, check_widths, column_key, read_text, split_rows
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +62,6 @@ _TITLES = {
 _MICROSECONDS = {"t_us": 1, "t_ms": 1_000, "t_s": 1_000_000}
 _CORNERS = (("x0", "y0", "x1", "y1"), ("x0", "y0", "w", "h"), ("x1", "y1", "x2", "y2"))
 _METAVISION_COLUMNS = {key: i for i, key in enumerate(("t_us", "name", "track", "x0", "y0", "w", "h", "score"))}
-_HEADER_WITHIN = 50
 
 
 def read_boxes(path: str | PathLike[str], sensor_wh: tuple[int, int] | None = None) -> BoxTable:
@@ -154,15 +153,14 @@ def _read_csv(path: Path) -> BoxTable:
 def _find_table(path: Path) -> tuple[list[Row], dict[str, int]]:
     """The rows below the header and the place of each column. The delimiter is whichever reveals a header."""
     text = read_text(path)
-    top = "\n".join(text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN])
+    top = "\n".join(text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN])
     for delimiter in ",;\t| ":
         for header in split_rows(path, top, delimiter):
             columns = _find_columns(header.cells)
             is_metavision = header.line == 1 and len(header.cells) == 8 and all(map(str.isdigit, header.cells[:3]))
             if is_metavision or (set(columns) & set(_MICROSECONDS) and any(set(k) <= set(columns) for k in _CORNERS)):
                 rows = [row for row in split_rows(path, text, delimiter) if row.line >= header.line]
-                if long := next((row for row in rows if any(row.cells[len(header.cells) :])), None):
-                    raise long.error("it has more cells than the header. Put quotes around cells that hold commas.")
+                check_widths(rows, header)
                 if is_metavision:
                     return rows, _METAVISION_COLUMNS
                 return [row for row in rows if row.cells != header.cells and not row.cells[0].startswith("#")], columns

@@ -11,14 +11,15 @@ import numpy as np
 
 from ncars_tools.atomic import atomic_file
 from ncars_tools.errors import FormatError
-from ncars_tools.events import Events, as_events
+from ncars_tools.events import Events
+from ncars_tools.formats.dat_records import NEW, OLD, encode_records, record_table
 from ncars_tools.formats.event_file import EventFile
 from ncars_tools.formats.sensor import ATIS_WH, checked_size
-from ncars_tools.formats.source import Columns, FileBytes, Size, Source, Table
+from ncars_tools.formats.source import FileBytes, Size, Source, Table
 
-# That of the N-CARS release. Its date is kept, so that the same events always give the same bytes.
-_RELEASE_HEADER = b"% Data file containing N9Chronocam7Event2dE events.\n% Version 2\n% Date 2017-10-31 11:29:21\n"
-_TYPE_AND_SIZE = b"\x00\x08"
+# Each ends with the type and the size of a record. A sample keeps the release's date, so that its bytes are repeatable.
+_SAMPLE_HEADER = b"% Data file containing N9Chronocam7Event2dE events.\n% Version 2\n% Date 2017-10-31 11:29:21\n\0\x08"
+_RECORDING_HEADER = b"%% Data file containing CD events.\n%% Version 2\n%% Width %d\n%% Height %d\n\x0c\x08"
 _TRIGGER_TYPE = 14
 
 _EXPOSURE_ROLE = {"td": "aps", "cd": "em"}
@@ -29,16 +30,6 @@ _NAME = re.compile(r"(.*?)(?:_(td|cd|aps|em))?(?:\.dat)?", re.IGNORECASE | re.DO
 _BEGINS_WITH_TEXT = re.compile(rb"%[^\x00-\x08]{7}")
 _HEADER = re.compile(rb"(?:%[^\n]*\n)*")
 _FIELD = re.compile(rb"^%[ \t]*(version|width|height)[ \t:=]+(-?\d{1,30})", re.IGNORECASE | re.MULTILINE)
-
-
-class _Layout(NamedTuple):
-    """Widths of the fields in a record's second word. The polarity bit follows them."""
-
-    x_bits: int
-    y_bits: int
-
-
-_OLD, _NEW = _Layout(9, 8), _Layout(14, 14)
 
 
 class _Contents(NamedTuple):
@@ -78,32 +69,19 @@ def decode_dat(data: bytes, name: str = "DAT data") -> Events:
 
 
 def encode_dat(events: Events, sensor_wh: Size | None = None) -> bytes:
-    """A version 2 file as in the N-CARS release, which states no size. Times are written as they are, modulo 2**32."""
-    return _header(sensor_wh) + _records(events)
+    """A version 2 file: a sample as in the N-CARS release or, given the sensor's size, a recording.
+
+    Times are written as they are, modulo 2**32.
+    """
+    return (_RECORDING_HEADER % tuple(sensor_wh) if sensor_wh else _SAMPLE_HEADER) + encode_records(events)
 
 
 @contextmanager
-def dat_writer(path: Path, sensor_wh: Size | None = None) -> Iterator[Callable[[Events], object]]:
-    """Yield a function that appends events to a version 2 file, which appears once the block ends without error."""
+def dat_writer(path: Path, sensor_wh: Size) -> Iterator[Callable[[Events], object]]:
+    """Yield a function that appends events to a recording, which appears once the block ends without error."""
     with atomic_file(path) as partial, partial.open("wb") as file:
-        file.write(_header(sensor_wh))
-        yield lambda events: file.write(_records(events))
-
-
-def _header(sensor_wh: Size | None) -> bytes:
-    size = b"%% Width %d\n%% Height %d\n" % tuple(sensor_wh) if sensor_wh else b""
-    return _RELEASE_HEADER + size + _TYPE_AND_SIZE
-
-
-def _records(events: Events) -> bytes:
-    events = as_events(events)
-    x, y = events["x"].astype(np.uint32), events["y"].astype(np.uint32)
-    if len(events) and ((x | y).max() >> _NEW.x_bits or events["t"].min() < 0):
-        raise FormatError(f"DAT holds x and y from 0 to {2**_NEW.x_bits - 1} and no negative time. Shift the events.")
-    records = np.empty((len(events), 2), "<u4")
-    records[:, 0] = events["t"]
-    records[:, 1] = x | y << _NEW.x_bits | (events["p"] > 0).astype(np.uint32) << sum(_NEW)
-    return records.tobytes()
+        file.write(_RECORDING_HEADER % tuple(sensor_wh))
+        yield lambda events: file.write(encode_records(events))
 
 
 def _name_and_role(path: Path) -> tuple[str, str]:
@@ -124,34 +102,21 @@ def _parse(file: FileBytes) -> _Contents:
     header = _HEADER.match(file.head) if _BEGINS_WITH_TEXT.match(file.head) else None
     fields = {key.lower(): int(value) for key, value in _FIELD.findall(header[0])} if header else {}
     offset = _records_offset(file, header[0]) if header else 0
-    count, rest = divmod(file.size - offset, 8)
+    count = (file.size - offset) // 8
     version = fields.get(b"version")
     if version is None:
         # Writers disagree on what no version means. The old layout leaves the top of the word empty.
         words = file.read(offset, 2 * min(count, 4096), "<u4")[1::2]
-        is_old = np.count_nonzero(words >> sum(_OLD) + 1) <= len(words) // 4
+        is_old = np.count_nonzero(words >> sum(OLD) + 1) <= len(words) // 4
         if not header and not is_old:
             raise FormatError(f"{file.path} has neither a DAT header nor DAT records. Check that it is an event file.")
         version = 0 if not header else 1 if is_old else 2
     if not 0 <= version <= 2:
         raise FormatError(f"{file.path} is DAT version {version}, but only 0 to 2 are known. Save it as version 2.")
-    x_bits, y_bits = _NEW if version == 2 else _OLD
-
-    def rows(start: int, stop: int) -> Columns:
-        records = file.read(offset + 8 * start, stop - start, "<u8")
-        t, word = records.astype(np.uint32), records.view("<u4")[1::2].copy()
-        x = word.astype(np.uint16)
-        x &= (1 << x_bits) - 1
-        word >>= x_bits
-        y = word.astype(np.uint16)
-        p = (y & 1 << y_bits).astype(bool)
-        y &= (1 << y_bits) - 1
-        return Columns(t, x, y, p)
-
     has_size = b"width" in fields and b"height" in fields
     sensor_wh = checked_size(fields[b"width"], fields[b"height"], file.path) if has_size else None
     sensor_wh = sensor_wh if header or not count else ATIS_WH
-    return _Contents(version, sensor_wh, Table(count, rows, rest > 0))
+    return _Contents(version, sensor_wh, record_table(file, offset, NEW if version == 2 else OLD))
 
 
 def _records_offset(file: FileBytes, header: bytes) -> int:

@@ -52,8 +52,13 @@ def infer_geometry(records: Table | Packets, is_whole_sensor: bool) -> Geometry:
     bulk = [int(np.partition(axis, -1 - strays)[-1 - strays]) + 1 if len(axis) > strays else 0 for axis in (x, y)]
     largest = (MAX_COORDINATE, MAX_COORDINATE)
     sensor = next((size for size in _COMMON_SENSORS if bulk[0] <= size[0] and bulk[1] <= size[1]), largest)
-    if sensor != largest and (is_whole_sensor or len(events) == _SURVEY_EVENTS or tuple(bulk) == sensor):
+
+    def extent_within(width: int, height: int) -> Size:
+        return extent(select(events, (x < width) & (y < height)))
+
+    is_long = len(events) == _SURVEY_EVENTS
+    if sensor != largest and (is_whole_sensor or is_long or extent_within(*sensor) == sensor):
         return Geometry(sensor, sensor)
     width, height = (min(max(side, 2 * filled), MAX_COORDINATE) for side, filled in zip(sensor, bulk, strict=True))
-    size = extent(select(events, (x < width) & (y < height)))
-    return Geometry(size, size if len(events) == _SURVEY_EVENTS else (width, height))
+    size = extent_within(width, height)
+    return Geometry(size, size if is_long else (width, height))

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ncars_tools.errors import FormatError
+from ncars_tools.events import Events
 
 CHUNK = 1 << 18
 CUT_SHORT = "cut short"
@@ -39,6 +40,9 @@ class Table(NamedTuple):
     length: int
     rows: Callable[[int, int], Columns]
     cut_short: bool = False
+    # A shortcut for `rows`: fill an event array with the records from some index on, and return their largest step in
+    # time (one back counts as huge), their width and their height.
+    fill: Callable[[int, Events], tuple[int, int, int]] | None = None
 
     @classmethod
     def of(cls, columns: Columns, cut_short: bool = False) -> "Table":

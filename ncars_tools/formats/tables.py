@@ -9,6 +9,8 @@ from pathlib import Path
 
 from ncars_tools.errors import FormatError
 
+HEADER_WITHIN = 50  # lines; titles and notes may stand above it
+
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.' ])\d{3}(\1\d{3})*([.,]\d+)?", re.ASCII)
 _ROUNDED = re.compile(r"\d([.,]\d{1,5})?E\+(1[1-9])")  # how a spreadsheet shortens a long number
@@ -60,6 +62,12 @@ def split_rows(path: Path, text: str, delimiter: str) -> list[Row]:
     except csv.Error as error:
         raise FormatError(f"{path}, line {reader.line_num}: {error}. Look for a quote that is not closed.") from None
     return [row for row in rows if any(row.cells)]
+
+
+def check_widths(rows: list[Row], header: Row) -> None:
+    """Refuse a row that an unquoted comma, such as a decimal one, has shifted."""
+    if long := next((row for row in rows if any(row.cells[len(header.cells) :])), None):
+        raise long.error("it has more cells than the header. Put quotes around cells that hold commas.")
 
 
 def column_key(title: str) -> str:

@@ -8,13 +8,14 @@ from pathlib import Path
 from statistics import median
 
 from ncars_tools.errors import FormatError
-from ncars_tools.formats.tables import Row, column_key, read_text, split_rows
+from ncars_tools.formats.tables import HEADER_WITHIN, Row, check_widths, column_key, read_text, split_rows
 
 logger = logging.getLogger(__name__)
 
 _MICROSECONDS = {"s": Decimal(10**6), "ms": Decimal(1000), "us": Decimal(1), "ns": Decimal("0.001")}
 _TIME_TITLE = re.compile(r"(?:frame_)?(?:t|ts|times?|time_?stamps?)(?:_(s|ms|us|ns))?")
 _NUMERIC = re.compile(r"[-+'\N{MINUS SIGN}]?[\d.,' \xa0\u202f]*\d\.?([eE][-+]?\d+)?")
+_DELIMITERS = "\t;|,"
 # The units are a factor of 1000 apart and so are these limits, so that just one unit gives a likely frame rate.
 _SHORTEST_PERIOD_US, _LONGEST_PERIOD_US = 1_500, 1_500_000
 
@@ -42,28 +43,33 @@ def read_timestamps(path: Path) -> list[int]:
 def _find_column(path: Path) -> tuple[list[Row], int, str | None]:
     """The rows of times, the column that holds them and, if a title states it, their unit."""
     text = read_text(path)
-    last_line = text.strip().rpartition("\n")[2]
-    delimiter = next((mark for mark in "\t;|," if mark in re.sub(r'"[^"]*"', "", last_line)), " ")
-    rows = split_rows(path, text, delimiter)
-    data = [row for row in rows if any(map(_NUMERIC.fullmatch, row.cells)) and not row.cells[0].startswith("#")]
-    if not data:
+    rows = split_rows(path, text, _delimiter(text))
+    entries = [row for row in rows if not row.cells[0].startswith("#")]
+    first = next((row for row in entries if any(map(_NUMERIC.fullmatch, row.cells))), None)
+    if first is None:
         raise FormatError(f"{path} holds no times. Give a text file with the time of one frame on each line.")
-    for header in (row for row in rows if row.line < data[-1].line):
+    for header in (row for row in rows[:HEADER_WITHIN] if row.line < entries[-1].line):
         for column, cell in enumerate(cell for cell in header.cells if cell != "#"):
             if title := _TIME_TITLE.fullmatch(column_key(cell)):
-                if len([cell for cell in header.cells if cell != "#"]) < len(data[-1].cells) and any(
-                    data[-1].cells[column + 1 :]
-                ):
-                    raise data[-1].error("it has more cells than the header. Write decimals with a point.")
-                below = [row for row in rows if row.line > header.line and not row.cells[0].startswith("#")]
-                named = _TIME_TITLE.fullmatch(column_key(" ".join(header.cells[column:][:2])))
-                return below, column, (named or title)[1]
+                below = [row for row in entries if row.line > header.line]
+                check_widths(below, header)
+                return below, column, title[1]
 
-    rows = [row for row in rows if row.line >= data[0].line and not row.cells[0].startswith("#")]
-    columns = [i for i, cell in enumerate(rows[0].cells) if _NUMERIC.fullmatch(cell)]
+    entries = entries[entries.index(first) :]
+    columns = [i for i, cell in enumerate(first.cells) if _NUMERIC.fullmatch(cell)]
     if len(columns) > 1:
-        counts = [[str(i) for i in range(first, first + len(rows))] for first in (0, 1)]
-        columns = [column for column in columns if [row.text(column) for row in rows] not in counts]
+        frame_numbers = [[str(i) for i in range(start, start + len(entries))] for start in (0, 1)]
+        columns = [column for column in columns if [row.text(column) for row in entries] not in frame_numbers]
     if len(columns) != 1:
-        raise rows[0].error("cannot tell which number is the time. Add a first line that names its column t_us or t_s.")
-    return rows, columns[0], None
+        raise first.error("cannot tell which number is the time. Add a first line that names its column t_us or t_s.")
+    return entries, columns[0], None
+
+
+def _delimiter(text: str) -> str:
+    lines = text.strip().split("\n")
+    if any(
+        _TIME_TITLE.fullmatch(column_key(line)) and not set(line) & set(_DELIMITERS) for line in lines[:HEADER_WITHIN]
+    ):
+        return ";"  # there is one column, so a comma or a space belongs to its number
+    unquoted = re.sub(r'"[^"]*"', "", lines[len(lines) // 2])
+    return next((mark for mark in _DELIMITERS if mark in unquoted), " ")

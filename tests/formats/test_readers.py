@@ -1,0 +1,210 @@
+"""Every reader against a file written from the format's specification."""
+
+from contextlib import suppress
+from functools import partial
+
+import h5py
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from ncars_tools import open_events, read_events
+from ncars_tools.errors import FormatError
+from ncars_tools.events import concatenate, make_events
+from ncars_tools.formats import decode_events, open_recording
+from ncars_tools.formats.dat import dat_writer, decode_dat, encode_dat
+from ncars_tools.formats.source import CHUNK
+from tests.formats import writers
+from tests.formats.writers import random_events
+
+ATIS_WRITERS = {
+    "v0_td.dat": partial(writers.write_dat, version=0),
+    "v1_td.dat": partial(writers.write_dat, version=1),
+    "v2_td.dat": writers.write_dat,
+    "atis.es": writers.write_es,
+    "v1.val": writers.write_val,
+    "v2.val": partial(writers.write_val, version=2),
+    "v5.mat": writers.write_mat,
+    "v73.mat": writers.write_mat_73,
+}
+WRITERS = {
+    **ATIS_WRITERS,
+    "digit.bin": writers.write_nmnist,
+    "dvs.aedat": writers.write_aedat2,
+    "davis.aedat": partial(writers.write_aedat2, chip="Davis346B"),
+    "v3.aedat": writers.write_aedat3,
+    "evt2.raw": writers.write_evt,
+    "evt3.raw": partial(writers.write_evt, version=3),
+    "dsec.h5": writers.write_dsec,
+    "fields.npy": writers.write_npy,
+}
+OUR_PARSERS = [name for name in WRITERS if name.endswith((".dat", ".es", ".val", ".bin", ".aedat"))]
+
+
+def event_arrays(longest_step_us=4000, largest=127):
+    pixels = st.integers(0, largest)
+    rows = st.lists(st.tuples(st.integers(0, longest_step_us), pixels, pixels, st.integers(0, 1)), max_size=15)
+    columns = rows.map(lambda rows: np.array(rows, np.int64).reshape(-1, 4).T)
+    return columns.map(lambda columns: make_events(columns[0].cumsum(), *columns[1:]))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("formats")
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@given(events=event_arrays())
+def test_what_was_written_is_read(folder, name, events):
+    file = open_events(WRITERS[name](folder / name, events))
+    assert_array_equal(file.read(), events)
+    assert not file.dropped
+
+
+@pytest.mark.parametrize("name", ATIS_WRITERS)
+def test_an_atis_recording_is_the_same_in_every_format(tmp_path, name):
+    events, crossings = random_events(3000, 1, step_us=400), random_events(5000, 2, step_us=300)
+    file = open_recording(ATIS_WRITERS[name](tmp_path / name, events, crossings))
+    assert_array_equal(concatenate(file.events()), events)
+    assert_array_equal(concatenate(file.crossings()), crossings)
+    assert (file.sensor_wh, file.progress, file.dropped) == ((304, 240), 1, {})
+
+
+@pytest.mark.parametrize("name", ["v2_td.dat", "atis.es", "v1.val", "dvs.aedat", "v3.aedat", "dsec.h5", "fields.npy"])
+def test_a_file_of_several_chunks(tmp_path, name):
+    events = random_events(CHUNK + 9000, size_wh=(128, 128))
+    file = open_events(WRITERS[name](tmp_path / name, events))
+    assert [len(chunk) for chunk in file.events()] == [CHUNK, 9000]
+    assert file.read().tobytes() == events.tobytes()
+
+
+@pytest.mark.parametrize("name", [*OUR_PARSERS, "evt2.raw", "evt3.raw"])
+def test_a_last_record_cut_short_is_counted(tmp_path, name):
+    events = random_events(300, size_wh=(128, 128))
+    path = WRITERS[name](tmp_path / name, events)
+    path.write_bytes(path.read_bytes()[: -9 if name == "davis.aedat" else -1])
+    file = open_events(path)
+    assert_array_equal(file.read(), events[:-1])
+    assert file.dropped == {"cut short": 1}
+
+
+@pytest.mark.parametrize("name", ["v5.mat", "v73.mat", "dsec.h5", "fields.npy"])
+def test_a_container_cut_short_is_refused(tmp_path, name):
+    path = WRITERS[name](tmp_path / name, random_events(3000))
+    path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(FormatError, match="cut short"):
+        read_events(path)
+
+
+@pytest.mark.parametrize("name", [*ATIS_WRITERS, "dsec.h5", "fields.npy"])
+def test_a_stray_coordinate_is_counted(tmp_path, name):
+    events = random_events(3000)
+    damaged = events.copy()
+    damaged["x"][100] = 500
+    file = open_events(WRITERS[name](tmp_path / name, damaged))
+    assert_array_equal(file.read(), np.delete(events, 100))
+    assert (file.dropped, file.sensor_wh) == ({"outside the sensor": 1}, (304, 240))
+
+
+@pytest.mark.parametrize("name", ["evt2.raw", "evt3.raw"])
+def test_a_raw_file_with_a_stray_beyond_its_stated_size_is_refused(tmp_path, name):
+    with pytest.raises(FormatError, match="x=500"):
+        read_events(WRITERS[name](tmp_path / name, make_events([1], [500], [1], [1])))
+
+
+@pytest.mark.parametrize("name", OUR_PARSERS)
+@given(damage=st.lists(st.tuples(st.floats(0, 1, exclude_max=True), st.integers(0, 255)), min_size=1, max_size=8))
+def test_a_damaged_file_is_refused_or_comes_out_clean(folder, name, damage):
+    path = WRITERS[name](folder / f"damaged_{name}", random_events(60, size_wh=(128, 128)))
+    data = bytearray(path.read_bytes())
+    for place, value in damage:
+        data[int(place * len(data))] = value
+    path.write_bytes(data)
+    with suppress(FormatError):
+        file = open_events(path)
+        events = file.read()
+        assert (np.diff(events["t"]) >= 0).all()
+        for axis, side in zip("xy", file.sensor_wh, strict=True):
+            assert ((events[axis] >= 0) & (events[axis] < side)).all()
+
+
+def test_event_stream_by_hand(tmp_path):
+    body = "02 00 00 02 30 01 F0 00  16 FF 00 0C 00  FF FD  05 FC 00 00 00  FC FC FC FC FC  FB FC 00 00 00"
+    (tmp_path / "a.es").write_bytes(b"Event Stream" + bytes.fromhex(body))
+    file = open_events(tmp_path / "a.es")
+    assert file.read().tolist() == [(5, 255, 239 - 12, 1)]
+    assert concatenate(file.crossings()).tolist() == [(258, 252, 239, 0), (320, 252, 239, 1)]
+
+
+def test_nmnist_overflow_marker():
+    data = bytes([1, 2, 0x80, 0, 5, 0, 240, 0, 0, 0, 3, 4, 0, 0, 1])
+    assert decode_events(data, "in/a zip.bin").tolist() == [(5, 1, 2, 1), (8193, 3, 4, 0)]
+
+
+@pytest.mark.parametrize(("name", "start_us"), [("dvs.aedat", 2**32 - 5000), ("v3.aedat", 2**31 - 5000)])
+def test_aedat_clocks_carry_over(tmp_path, name, start_us):
+    events = random_events(1000, size_wh=(128, 128), start_us=start_us)
+    assert_array_equal(read_events(WRITERS[name](tmp_path / name, events)), events)
+
+
+@pytest.mark.parametrize("options", [{"origin": 0}, {"polarities": (-1, 1)}, {"polarities": (1, 2)}])
+def test_matlab_conventions(tmp_path, options):
+    events = random_events(3000)
+    assert_array_equal(read_events(writers.write_mat(tmp_path / "a.mat", events, **options)), events)
+
+
+@pytest.mark.parametrize("order", ["xytp", "txyp", "xypt"])
+@pytest.mark.parametrize("unit", [1, 1e-6])
+def test_four_plain_columns(tmp_path, order, unit):
+    events = random_events(500, start_us=1_500_000_000_000_000)
+    columns = {"t": events["t"] * unit, "x": events["x"], "y": events["y"], "p": events["p"] * 2 - 1}
+    array = np.stack([columns[field] for field in order], axis=1)
+    np.save(tmp_path / "a.npy", array)
+    with h5py.File(tmp_path / "a.hdf5", "w") as file:
+        file["davis/left/events"] = array
+    assert_array_equal(read_events(tmp_path / "a.npy"), events)
+    assert_array_equal(read_events(tmp_path / "a.hdf5"), events)
+
+
+def test_a_pickle_is_not_loaded(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([{"t": 1}]))
+    with pytest.raises(FormatError, match="not a plain NumPy array"):
+        read_events(tmp_path / "a.npy")
+
+
+@given(events=event_arrays(longest_step_us=600_000_000, largest=2**14 - 1))
+def test_dat_round_trip_over_hours_and_all_coordinates(events):
+    assert_array_equal(decode_dat(encode_dat(events)), events)
+
+
+def test_dat_bytes_by_hand():
+    data = encode_dat(make_events([7], [25], [8], [1]))
+    assert (len(data), data[91:]) == (101, bytes.fromhex("0008 07000000 19000210"))
+    with pytest.raises(FormatError, match="x and y from 0"):
+        encode_dat(make_events([7], [-1], [8], [1]))
+
+
+def test_faery_reads_what_we_write(tmp_path):
+    faery = pytest.importorskip("faery")
+    events = random_events(5000)
+    with dat_writer(tmp_path / "a_td.dat", (304, 240)) as write:
+        write(events[:1000])
+        write(events[1000:])
+    theirs = np.concatenate(list(faery.events_stream_from_file(tmp_path / "a_td.dat")))
+    assert_array_equal(make_events(theirs["t"], theirs["x"], theirs["y"], theirs["on"]), events)
+
+
+def test_aedat4_without_frames(tmp_path):
+    faery = pytest.importorskip("faery")
+    events = random_events(1000, size_wh=(346, 260), start_us=1_600_000_000_000_000)
+    text, number = (partial(faery.aedat.DescriptionAttribute, kind) for kind in ("string", "int"))
+    node = faery.aedat.DescriptionNode
+    info = node("info", "/outInfo/0/info/", {"sizeX": number(346), "sizeY": number(260)}, [])
+    track = node("0", "/outInfo/0/", {"typeIdentifier": text("EVTS"), "compression": text("LZ4")}, [info])
+    with faery.aedat.Encoder(tmp_path / "a.aedat4", [node("outInfo", "/outInfo/", {}, [track])], ("lz4", 1)) as encoder:
+        encoder.write(0, events.astype(faery.EVENTS_DTYPE))
+    file = open_events(tmp_path / "a.aedat4")
+    assert_array_equal(file.read(), events)
+    assert (file.sensor_wh, file.has_gray) == ((346, 260), False)
