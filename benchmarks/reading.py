@@ -49,7 +49,7 @@ def readers(path):
     return found
 
 
-def rate(read, count, repeats=3):
+def rate(read, count, repeats=5):
     """The best of a few runs, in items a second."""
     seconds = []
     for _ in range(repeats):
@@ -69,18 +69,14 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "drive_td.dat"
         write_recording(path, count)
-        print(
-            f"first read in this process, which loads numba: {count / rate(readers(path)['ncars-tools'][0], count, 1):.2f} s"
-        )
-        rates = {name: np.array([rate(read, count) for read in reads]) for name, reads in readers(path).items()}
+        read_whole, stream = readers(path)["ncars-tools"]
+        print(f"first read in this process, which loads numba: {count / rate(read_whole, count, 1):.2f} s")
+        rates = {name: np.array([rate(read, count) for read in reads]) / 1e6 for name, reads in readers(path).items()}
         print(f"{count:,} events, in M events/s (and how many times as fast ncars-tools is)")
         for name, (whole, streamed) in rates.items():
             lead = rates["ncars-tools"] / rates[name]
-            print(
-                f"{name:<14} whole {whole / 1e6:5.0f} ({lead[0]:.1f})  streamed {streamed / 1e6:5.0f} ({lead[1]:.1f})"
-            )
+            print(f"{name:<14} whole {whole:5.0f} ({lead[0]:.1f})  streamed {streamed:5.0f} ({lead[1]:.1f})")
 
-        stream = readers(path)["ncars-tools"][1]
         tracemalloc.start()
         stream()
         print(f"peak memory while streaming: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")

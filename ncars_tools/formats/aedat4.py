@@ -31,7 +31,8 @@ def open_source(file: FileBytes) -> Source:
         raise FormatError(f"{path} holds no stream of events. Record it again with the events connected.")
     if len(cameras) > 1:
         logger.warning("%s holds the events of %d cameras; reading the first", path, len(cameras))
-    sensor_wh = checked_size(*cameras[0].dimensions, path)
+    width, height = cameras[0].dimensions
+    sensor_wh = checked_size(width, height, path)
     # A file that was never closed has no index. One that has may declare frames and hold none.
     used = {entry.track_id for entry in index} or {track.id for track in tracks}
     aligned = (track for track in tracks if track.data_type == "frame" and track.dimensions == sensor_wh)

@@ -72,8 +72,7 @@ def _pick(array: NDArray[Any], keys: Sequence[Any]) -> list[NDArray[Any]]:
 
 def _column_order(probe: NDArray[Any], path: Path) -> tuple[int, ...]:
     rises = (probe[1:] >= probe[:-1]).sum(axis=0) >= 0.9 * (len(probe) - 1)
-    is_polarity = np.isin(probe, (-1, 0, 1)).all(axis=0)
-    orders = [order for order in _ORDERS if rises[order[0]] and is_polarity[order[3]]]
+    orders = [order for order in _ORDERS if rises[order[0]] and np.isin(probe[:, order[3]], (-1, 0, 1)).all()]
     if len(orders) > 1 and len(probe):
         # A dense recording steps along a row of pixels too, but only time goes on rising.
         orders = [order for order in orders if probe[:, order[0]].max() == probe.max()]

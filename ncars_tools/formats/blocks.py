@@ -42,6 +42,7 @@ def read_blocks(records: Table | Packets, dropped: Counter[str], out: Events | N
     starts = range(0, records.length, CHUNK)
     yield from map(read, starts[:1])  # on this thread: most files need no other, and a compiled loop loads once
     if len(starts) > 1:
+        _keep_freed_memory()
         yield from ordered_map(read, starts[1:], jobs=min(core_count(), _MOST_THREADS))
     dropped[CUT_SHORT] += records.cut_short
 
@@ -54,6 +55,11 @@ def pack(columns: Columns, progress: float = 0, out: Events | None = None) -> Bl
     events["p"] = (p if p.dtype == bool else p > 0).view(np.int8)
     steady = not (t[1:] < t[:-1]).any() and (int(t[-1]) - int(t[0]) <= JUMP_US or 0 <= np.diff(t).max() <= JUMP_US)
     return Block(events, steady, (int(x.view(np.uint16).max()) + 1, int(y.view(np.uint16).max()) + 1), progress)
+
+
+def _keep_freed_memory() -> None:
+    """glibc keeps freed memory up to twice the largest array freed so far; otherwise each block faults its pages in."""
+    np.empty(30 << 20, np.uint8)
 
 
 def _as_pixels(column: NDArray[Any]) -> NDArray[np.int16]:

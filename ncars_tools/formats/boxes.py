@@ -1,6 +1,7 @@
 """Object boxes that came with a recording: Prophesee's `_bbox.npy` in both spellings, and CSV."""
 
 import logging
+import re
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from ncars_tools.atomic import atomic_file
 from ncars_tools.errors import FormatError
 from ncars_tools.formats.npy import load_array
-from ncars_tools.formats.tables import HEADER_WITHIN, Row, check_widths, column_key, read_text, split_rows
+from ncars_tools.formats.tables import HEADER_WITHIN, Row, check_widths, column_key, read_text, split_rows, words
 
 logger = logging.getLogger(__name__)
 
@@ -127,6 +128,9 @@ def _read_csv(path: Path) -> BoxTable:
     unit = next(key for key in _MICROSECONDS if key in columns)
     corners = next(keys for keys in _CORNERS if set(keys) <= set(columns))
 
+    if "name" not in columns:
+        logger.warning("%s has no column called name, class, label or type, so every box is taken for a car", path)
+
     def optional(row: Row, key: str, default: int) -> Any:
         return row.number(columns[key], key, key == "track") if key in columns and row.text(columns[key]) else default
 
@@ -142,7 +146,7 @@ def _read_csv(path: Path) -> BoxTable:
             xyxy[2:] = xyxy[0] + xyxy[2], xyxy[1] + xyxy[3]
         if xyxy[2] < xyxy[0] or xyxy[3] < xyxy[1]:
             raise row.error("the box ends before it begins. If the columns hold its size, name them w and h.")
-        name = " ".join(row.text(columns["name"]).lower().replace("_", " ").split()) if "name" in columns else "car"
+        name = " ".join(words(re.sub(r"^(\d+)\.0+$", r"\1", row.text(columns["name"])))) if "name" in columns else "car"
         if not name:
             raise row.error("the box has no class. Fill it in, or delete the row.")
         boxes[i] = round(t_us), xyxy, _COCO_WORDS.get(name, name), optional(row, "score", 1), int(track)
@@ -163,7 +167,7 @@ def _find_table(path: Path) -> tuple[list[Row], dict[str, int]]:
                 check_widths(rows, header)
                 if is_metavision:
                     return rows, _METAVISION_COLUMNS
-                return [row for row in rows if row.cells != header.cells and not row.cells[0].startswith("#")], columns
+                return [row for row in rows if row.cells != header.cells and not row.is_comment], columns
     raise FormatError(
         f"{path} has no header row that names a time and a box. Use the columns t_us, x0, y0, x1, y1 (or t_us, x, y, "
         "w, h), and optionally name, score and track."

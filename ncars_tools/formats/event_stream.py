@@ -67,7 +67,7 @@ def _decode(
     reset, overflow_us = 256 - (1 << time_shift), 255 >> time_shift
     count = at = 0
     while at < len(data):
-        lead = np.int64(data[at])
+        lead: Any = np.int64(data[at])
         if lead >= reset:
             t_us += (lead - reset) * overflow_us
             at += 1

@@ -18,6 +18,7 @@ from ncars_tools.formats.source import FileBytes, Size, Source
 logger = logging.getLogger(__name__)
 
 _DEEPEST = 4
+_MOST_EVENTS_A_BYTE = 100
 
 
 def open_source(file: FileBytes) -> Source:
@@ -33,8 +34,8 @@ def open_source(file: FileBytes) -> Source:
             logger.warning("%s holds %d event streams; reading that of %s", path, len(streams), datasets[0].name)
         if len({len(dataset) for dataset in datasets}) > 1:
             raise FormatError(f"{path}: t, x, y and p differ in length. Save them again.")
-        if any(len(dataset) and not dataset.id.get_storage_size() for dataset in datasets):
-            raise FormatError(f"{path} claims {len(datasets[0]):,} events but stores none. Save it again.")
+        if len(datasets[0]) > _MOST_EVENTS_A_BYTE * file.size:
+            raise FormatError(f"{path} claims {len(datasets[0]):,} events, far more than it can hold. Save it again.")
         names, length = [dataset.name for dataset in datasets], len(datasets[0])
         offset_us = int(np.ravel(root["t_offset"])[0]) if "t_offset" in members(root) else 0
         sensor_wh = _stated_size(datasets[0].parent.attrs, path) or _stated_size(root.attrs, path)

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -13,6 +14,7 @@ HEADER_WITHIN = 50  # lines; titles and notes may stand above it
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.' ])\d{3}(\1\d{3})*([.,]\d+)?", re.ASCII)
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|#N/A")
 _ROUNDED = re.compile(r"\d([.,]\d{1,5})?E\+(1[1-9])")  # how a spreadsheet shortens a long number
 
 
@@ -21,6 +23,10 @@ class Row:
     path: Path
     line: int
     cells: list[str]
+
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith("#") and not _SPREADSHEET_ERROR.fullmatch(self.cells[0])
 
     def error(self, problem: str) -> FormatError:
         return FormatError(f"{self.path}, line {self.line}: {problem}")
@@ -72,4 +78,8 @@ def check_widths(rows: list[Row], header: Row) -> None:
 
 def column_key(title: str) -> str:
     """`T (µs)` and `t_us` both become `t_us`."""
-    return re.sub(r"[^a-z0-9]+", "_", re.sub("[\u00b5\u03bc]", "u", title).lower()).strip("_")
+    return "_".join(words(title)).replace("\N{GREEK SMALL LETTER MU}", "u")
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).lower())

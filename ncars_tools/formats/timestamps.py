@@ -44,7 +44,7 @@ def _find_column(path: Path) -> tuple[list[Row], int, str | None]:
     """The rows of times, the column that holds them and, if a title states it, their unit."""
     text = read_text(path)
     rows = split_rows(path, text, _delimiter(text))
-    entries = [row for row in rows if not row.cells[0].startswith("#")]
+    entries = [row for row in rows if not row.is_comment]
     first = next((row for row in entries if any(map(_NUMERIC.fullmatch, row.cells))), None)
     if first is None:
         raise FormatError(f"{path} holds no times. Give a text file with the time of one frame on each line.")
@@ -57,9 +57,8 @@ def _find_column(path: Path) -> tuple[list[Row], int, str | None]:
 
     entries = entries[entries.index(first) :]
     columns = [i for i, cell in enumerate(first.cells) if _NUMERIC.fullmatch(cell)]
-    if len(columns) > 1:
-        frame_numbers = [[str(i) for i in range(start, start + len(entries))] for start in (0, 1)]
-        columns = [column for column in columns if [row.text(column) for row in entries] not in frame_numbers]
+    frame_numbers = [[str(i) for i in range(start, start + len(entries))] for start in (0, 1)]
+    columns = [column for column in columns if [row.text(column) for row in entries] not in frame_numbers]
     if len(columns) != 1:
         raise first.error("cannot tell which number is the time. Add a first line that names its column t_us or t_s.")
     return entries, columns[0], None

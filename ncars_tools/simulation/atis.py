@@ -75,7 +75,7 @@ class Atis:
         return path
 
 
-def _log_intensity(image: NDArray[Any]) -> NDArray[np.float32]:
+def _log_intensity(image: NDArray[Any]) -> NDArray[Any]:
     return _GAMMA * np.log((image.astype(np.float32).ravel() + _BLACK_LEVEL) / (255 + _BLACK_LEVEL))
 
 

@@ -26,6 +26,7 @@ def read(tmp_path, text, encoding="utf-8"):
         "Drive 7,,,,,\n,,,,,\n" + PLAIN.replace("\n", ",,\n") + ",,,,,\n",
         PLAIN.replace(",", "\t").upper(),
         PLAIN.replace(",", " , "),
+        PLAIN.replace("Car", "0.0").replace("Pedestrian", "Pedestrian.").replace("t_us", "Time (\u00b5s)"),
         PLAIN.replace("100000", '"100,000"').replace("200000", "2.00E+05"),
         PLAIN + "300000,Car,0,5,0,40\n",
         "Time (s),Class,x,y,Width,Height\n0.2,person,0,5,9,35\n0.1,Van,10.5,20,49.5,30\n",

@@ -173,6 +173,8 @@ def test_timestamp_files(tmp_path, text):
         ("1.0\n1.04\n1.02\n", "line 3: the time goes back"),
         ("10 20\n50 60\n", "which number is the time"),
         ("0\n0\n0\n", "unit"),
+        ("frame\n0\n1\n2\n", "which number is the time"),
+        ("t_us\n0\n#REF!\n9\n", "line 3"),
         ("t_us\n0\nN/A\n9\n", "line 3"),
         ("", "no times"),
     ],

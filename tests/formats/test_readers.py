@@ -168,6 +168,14 @@ def test_four_plain_columns(tmp_path, order, unit):
     assert_array_equal(read_events(tmp_path / "a.hdf5"), events)
 
 
+def test_hdf5_that_claims_an_absurd_length(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for field in "txyp":
+            file.create_dataset(field, (10**14,), "i8", chunks=(100,))[:100] = 1
+    with pytest.raises(FormatError, match="far more than it can hold"):
+        read_events(tmp_path / "a.h5")
+
+
 def test_a_pickle_is_not_loaded(tmp_path):
     np.save(tmp_path / "a.npy", np.array([{"t": 1}]))
     with pytest.raises(FormatError, match="not a plain NumPy array"):

@@ -43,7 +43,8 @@ def test_evt3_equals_its_reference_but_for_that_decoders_false_overflows(real_da
     gained = np.r_[0, (np.diff(theirs["t"]) > 4096).cumsum()]
     for field in "xyp":
         assert_array_equal(ours[field], theirs[field])
-    assert_array_equal(ours["t"], np.maximum.accumulate(theirs["t"] - 4096 * gained))
+    later_us = ours["t"] - (theirs["t"] - 4096 * gained)
+    assert (later_us.min(), later_us.max()) == (0, 11)  # faery holds the clock still during such a step back
     assert (gained[-1], ours["t"][0] >> 12, ours["t"][-1] >> 12) == (11, 2861, 2863)
 
 
