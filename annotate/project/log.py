@@ -75,7 +75,7 @@ def read_actions(project: Project, after: int) -> list[Action]:
     query = "SELECT id, reviewer, kind, summary, target, at FROM actions WHERE id > ? ORDER BY id"
     actions = {row[0]: Action._make((*row, [])) for row in project.db.execute(query, (after,))}
     if actions:
-        query = "SELECT * FROM decisions WHERE action BETWEEN ? AND ?"
+        query = "SELECT * FROM decisions WHERE action BETWEEN ? AND ? ORDER BY action, rowid"
         for row in project.db.execute(query, (min(actions), max(actions))):
             flags = tuple(row[4].split(";")) if row[4] else ()
             actions[row[0]].decisions.append(Decision._make((*row[1:4], flags, *row[5:8], row[8:])))

@@ -1,6 +1,7 @@
 """Events and gray levels in the form that the page draws."""
 
 from base64 import b64encode
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ def pack_clip(events: Events, size_wh: tuple[int, int], start_us: int, span_us: 
     return {"width": width, "height": height, "span_us": span_us, "bits": _text(np.packbits(fired, bitorder="little"))}
 
 
+@lru_cache(512)
 def sample_pictures(project: Project, sample: Sample) -> dict[str, Any]:
     """A sample's clip and, if it comes from a drive, its gray crop with a byte for each pixel."""
     events = project.sample_events(sample)

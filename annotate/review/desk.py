@@ -145,7 +145,8 @@ class Desk:
                 sample, "box" if moved else "draw", label, self.reasons([sample_id])[0] if moved else ()
             )
             reopened = [Decision.about(other, "reopen", None) for other in touched_backgrounds(self.table, sample)]
-            summary = f"box {'moved' if moved else 'drawn'}" + (f", {len(reopened)} back in the queue" * bool(reopened))
+            summary = "box moved" if moved else "box drawn"
+            summary += f", {len(reopened)} back in the queue" if reopened else ""
             return append_action(self.project, reviewer, "decide", summary, [own, *reopened], request=request)
 
         return self._once(request, write)
@@ -172,7 +173,8 @@ class Desk:
             if self.ledger.withheld():
                 raise Refusal("An audit is open already. Finish it or abandon it first.")
             population = self.auditable()
-            if not 1 <= size <= (most := min(len(population), MAX_AUDIT_SIZE)):
+            most = min(len(population), MAX_AUDIT_SIZE)
+            if not 1 <= size <= most:
                 raise Refusal(
                     f"An audit can draw from 1 to {most:,} samples." if most else "No sample is left to audit."
                 )

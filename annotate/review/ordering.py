@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from annotate.project import Sample
 from annotate.project.flags import DISAGREES, REASONS, TOUCHED
 from annotate.review.table import ACCEPTED, DISPUTED, FLAG_BITS, GONE, REJECTED, UNREVIEWED, Table
 from ncars_tools.errors import NcarsError
+from ncars_tools.events import Events
+from ncars_tools.parallel import core_count
 
 log = logging.getLogger(__name__)
 
@@ -84,31 +87,36 @@ class Ordering:
 
     def learn(self) -> float:
         """Fit the classifier to the labels as they stand, and the weights to the errors found. Returns the seconds."""
+        import scipy.linalg  # noqa: F401 (its threads can be limited only once it is loaded)
+
         from features.checks import suspicion_from
 
         with self.lock:
             everything = self.table.rows.copy()
-            present = np.flatnonzero(everything["state"] != GONE)
-            samples = [self.table.outcome(row).sample for row in present.tolist()]
+            standing = self.table.ledger.outcomes.copy()
+        present = np.flatnonzero(everything["state"] != GONE)
+        samples = [standing[self.table.ids[row]].sample for row in present.tolist()]
         if not samples or not self._describe(dict(zip(present.tolist(), samples, strict=True))):
             return 0
         began = time.monotonic()
         rows = everything.take(present)
         trust = np.where(np.isin(rows["state"], (REJECTED, DISPUTED)), 0, np.where(rows["seen"], _SEEN_WEIGHT, 1))
-        groups = np.unique([sample.group for sample in samples], return_inverse=True)[1]
+        numbers: dict[str, int] = {}
+        groups = [numbers.setdefault(sample.group, len(numbers)) for sample in samples]
         descriptions = np.stack([self._described[row][1] for row in present.tolist()])
-        suspicion = np.asarray(suspicion_from(descriptions, rows["label"], groups, trust), np.float64)
+        with threadpool_limits(max(core_count() // 2, 1)):  # the browser and the server need the rest
+            suspicion = suspicion_from(descriptions, rows["label"], groups, trust)
         # What is learnt is how well the evidence foretold an error in the label that was proposed.
-        suspicion = np.where(rows["relabelled"] & rows["seen"], 1 - suspicion, suspicion) if suspicion.any() else None
         belief = np.full(len(everything), _NO_BELIEF)
-        belief[present] = _NO_BELIEF if suspicion is None else suspicion
+        if suspicion.any():
+            belief[present] = np.where(rows["relabelled"] & rows["seen"], 1 - suspicion, suspicion)
 
         judged = np.flatnonzero(everything["seen"] & np.isin(everything["state"], (ACCEPTED, REJECTED)))
         wrong = (everything["relabelled"] | (everything["state"] == REJECTED))[judged]
         weights = fit_weights(evidence(everything.take(judged), belief[judged]), wrong)
         with self.lock:
             self._belief, self._weights, self.fits = belief, weights, self.fits + 1
-            source = "the hints" if suspicion is None else "classifier and hints"
+            source = "classifier and hints" if suspicion.any() else "the hints"
             self.note = f"by {source}" + (f", learnt from {len(judged):,} decisions" if len(judged) else "")
         return time.monotonic() - began
 
@@ -126,11 +134,16 @@ class Ordering:
             if not self.fits:
                 self.note = f"by the hints; the classifier has read {first / len(stale):.0%}"
             batch = stale[first : first + _BATCH]
-            descriptions = describe([self.table.ledger.project.sample_events(samples[row]) for row in batch], jobs=1)
+            descriptions = describe([self._events(samples[row]) for row in batch], jobs=1)
             self._described.update(
                 (row, (samples[row].xyxy, each)) for row, each in zip(batch, descriptions, strict=True)
             )
         return True
+
+    def _events(self, sample: Sample) -> Events:
+        with self.lock:  # only to give way while a reviewer is being served
+            pass
+        return self.table.ledger.project.sample_events(sample)
 
     def _keep_learning(self) -> None:
         while self._wanted.wait() and not self._stopped.is_set():

@@ -14,7 +14,7 @@ from annotate.review.table import ACCEPTED, UNREVIEWED
 
 MAX_PAGE_SIZE = 96
 
-_NEIGHBOURS = 5
+_NEIGHBOURS = 2
 
 Json = dict[str, Any]
 

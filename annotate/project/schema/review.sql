@@ -22,9 +22,9 @@ CREATE TABLE decisions (
     recording TEXT NOT NULL REFERENCES recordings (name),
     box_us INTEGER NOT NULL,
     events INTEGER NOT NULL,
-    x0 INTEGER NOT NULL, y0 INTEGER NOT NULL, x1 INTEGER NOT NULL, y1 INTEGER NOT NULL,
-    PRIMARY KEY (action, sample_id)
-) WITHOUT ROWID;
+    x0 INTEGER NOT NULL, y0 INTEGER NOT NULL, x1 INTEGER NOT NULL, y1 INTEGER NOT NULL
+);
+CREATE INDEX decisions_by_action ON decisions (action);
 CREATE INDEX decisions_by_sample ON decisions (sample_id);
 
 -- The samples that an audit speaks for. `draw` numbers those that were drawn.

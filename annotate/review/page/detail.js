@@ -143,9 +143,8 @@ const editor = {
 function showSample() {
   $("#detail-title").replaceChildren(tile.label === null ? "Blind audit" : labelChip(tile.label));
   $("#detail-facts").textContent = facts(tile);
-  $("#neighbours").hidden = track.length < 2;
   const neighbourTile = (each) => {
-    const element = tileElement({ ...each, reasons: [] }, seconds(each.box_us));
+    const element = tileElement({ ...each, reasons: [] }, editable() ? seconds(each.box_us) : "");
     return Object.assign(element, { ariaSelected: String(each === tile), onclick: () => inTurn(() => select(each.id)) });
   };
   $("#neighbours").replaceChildren(...track.map(neighbourTile));
@@ -189,9 +188,9 @@ function draftNote({ crop, isNew }) {
 }
 
 function showPanel() {
-  const pictures = draft ? draft.crop : tile;
-  $("#crop").hidden = !scene;
-  $("#crop").replaceChildren(...(pictures ? canvases(pictures) : []));
+  $("#neighbours").hidden = drafting();
+  $("#crop").hidden = !draft;
+  $("#crop").replaceChildren(...(draft?.crop ? canvases(draft.crop) : []));
   const standingNote = [stateText(tile) || "Not yet decided.", tile.reasons.length && `Flagged: ${tile.reasons.join(", ")}.`];
   $("#crop-note").textContent = draft ? (draft.refusal ?? draftNote(draft)) : standingNote.filter(Boolean).join("\n");
   $("#crop-note").classList.toggle("refused", Boolean(draft?.refusal));

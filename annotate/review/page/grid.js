@@ -33,6 +33,11 @@ export function show(newTiles, focusId) {
   tiles = newTiles;
   element.replaceChildren(...tiles.map(build));
   tiles.forEach(paint);
+  let odd = false;
+  for (const [index, child] of [...element.children].entries()) {
+    if (child.matches(".joins-next") && !sameTrack(tiles[index], tiles[index - 1])) odd = !odd;
+    child.classList.toggle("odd", odd);
+  }
   layOut();
   setFocus(tiles.findIndex((tile) => tile.id === focusId));
   showTally();
@@ -40,12 +45,12 @@ export function show(newTiles, focusId) {
 
 function build(tile, index) {
   const [follows, leads] = [sameTrack(tile, tiles[index - 1]), sameTrack(tile, tiles[index + 1])];
-  const built = tileElement(tile, leads && !follows && !tile.reasons.length ? `track ${tile.track}` : "");
+  const built = tileElement(tile, tile.track === null ? "" : `#${tile.track}`);
   built.classList.toggle("in-track", follows || leads);
   built.classList.toggle("joins-next", leads);
   built.onclick = () => ifIdle(() => (setFocus(index), toggle()));
   built.onpointermove = () => tools.parentNode === built || offerTools(tile, index);
-  built.onpointerleave = () => tools.contains(document.activeElement) && document.activeElement.tagName === "SELECT" || tools.remove();
+  built.onpointerleave = () => tools.querySelector("select:focus") ?? tools.remove();
   return built;
 }
 

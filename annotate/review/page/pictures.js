@@ -1,6 +1,7 @@
 // Gray crops and looping clips. The layout of a clip's bits is described in clips.py.
 
 import { el } from "./dom.js";
+import { busy } from "./state.js";
 
 export const SLICES = 16;
 const SLICE_MS = 70;
@@ -82,5 +83,5 @@ export function setPaused(paused) {
 
 setInterval(() => {
   for (const clip of playing) if (!clip.canvas.isConnected) playing.delete(clip);
-  if (!loop.paused && !document.hidden) showSlice(loop.slice + 1);
+  if (!loop.paused && !document.hidden && !busy()) showSlice(loop.slice + 1);
 }, SLICE_MS);

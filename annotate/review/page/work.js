@@ -49,9 +49,13 @@ async function showNext(decided = 0) {
   }
 }
 
-export async function open(changes = {}) {
+function select(changes) {
   Object.assign(state.selection, changes);
   dispatchEvent(new Event("status"));
+}
+
+export async function open(changes = {}) {
+  select(changes);
   trail = [];
   upcoming = undefined;
   await showNext();
@@ -127,20 +131,22 @@ export async function step(kind) {
   const { verdicts } = await save(kind);
   const judged = verdicts.filter(({ role }) => role !== "box" && role !== "draw");
   const inView = judged.every(({ id }) => current().ids.includes(id));
-  if (kind === "redo") {
-    const redone = grid.tiles.filter((tile) => judged.some(({ id }) => id === tile.id));
-    redone.forEach(grid.forget);
-    return verdicts.length && redone.length < grid.tiles.length ? refresh() : open();
-  }
   if (!verdicts.length) return open();
+  if (kind === "redo") {
+    grid.tiles.filter((tile) => judged.some(({ id }) => id === tile.id)).forEach(grid.forget);
+    await refresh();
+    return grid.verdicts().length || grid.unanswered().length || current().cursor ? undefined : open();
+  }
   if (inView) await refresh();
   else {
-    const order = trail.findLast((page) => page.ids.includes(judged[0].id))?.ids ?? [];
-    const ids = [...new Set([...order, ...judged.map(({ id }) => id)])].slice(-96);
-    await open(judged[0].role === "audit" ? { view: "audit" } : {});
+    const page = trail.findLast(({ ids }) => ids.includes(judged[0].id));
+    const ids = judged.every(({ id }) => page?.ids.includes(id)) ? page.ids : judged.map(({ id }) => id);
+    if (judged[0].role === "audit") select({ view: "audit" });
+    else if (state.selection.view === "audit") select({ view: "queue" });
     const tiles = await fetchTiles(ids);
-    trail = [];
-    show({ tiles });
+    trail.splice(Math.max(trail.indexOf(page), 0));
+    matching += judged.length;
+    show({ tiles, cursor: page?.cursor });
   }
   for (const tile of grid.tiles) {
     const verdict = judged.find(({ id }) => id === tile.id);

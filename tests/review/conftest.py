@@ -1,0 +1,98 @@
+import os
+import shutil
+import threading
+
+import pytest
+from starlette.testclient import TestClient
+
+from annotate.project import Project
+from annotate.review.desk import Desk
+from annotate.review.server import create_app, create_server, listen
+from tests.project.drawn import drawn_project
+from tests.review.driving import CHROMIUM, chromium, sign_in
+from tests.review.projects import TOKEN
+
+
+@pytest.fixture(scope="session")
+def drawn_folder(tmp_path_factory):
+    """Two recordings, each with 13 cars in tracks of up to three, and 13 backgrounds."""
+    project = drawn_project(tmp_path_factory.mktemp("drawn") / "project")
+    project.db.close()
+    return project.folder
+
+
+@pytest.fixture
+def project(drawn_folder, tmp_path):
+    return Project(shutil.copytree(drawn_folder, tmp_path / "project"))
+
+
+@pytest.fixture
+def desk(project):
+    return Desk(project)
+
+
+@pytest.fixture
+def client(desk):
+    return TestClient(create_app(desk, TOKEN), base_url=f"http://127.0.0.1:8765/{TOKEN}/")
+
+
+class Served:
+    """A project served from this process, which can be stopped and started again on the same port."""
+
+    def __init__(self, folder):
+        self.folder, self.port = folder, 0
+        self.start()
+
+    def start(self, token=TOKEN):
+        self.desk = Desk(Project(self.folder))
+        listener = listen("127.0.0.1", self.port)
+        self.port = listener.getsockname()[1]
+        self.link = f"http://127.0.0.1:{self.port}/{token}/"
+        self.server = create_server(self.desk, token)
+        self.thread = threading.Thread(target=self.server.run, args=([listener],))
+        self.thread.start()
+
+    def stop(self):
+        self.server.should_exit = True
+        self.thread.join()
+
+
+@pytest.fixture
+def served(project):
+    served = Served(project.folder)
+    yield served
+    served.stop()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no chromium on the PATH")
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def visit(browser, served):
+    """Open the page as a reviewer. A script error, or a request to anywhere else, fails the test."""
+    pages, faults = [], []
+
+    def open_page(reviewer="first"):
+        page = browser.new_page(viewport={"width": 1280, "height": 720}, reduced_motion="reduce")
+        page.set_default_timeout(15_000)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda request: request.url.startswith(served.link) or faults.append(request.url))
+        page.on("dialog", lambda dialog: dialog.accept())
+        pages.append(page)
+        sign_in(page, served.link, reviewer)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.context.close()
+    assert not faults
+
+
+@pytest.fixture
+def page(visit):
+    return visit()

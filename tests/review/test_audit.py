@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+from scipy.stats import beta, chisquare, hypergeom
+
+from annotate.project.decisions import outcomes
+from annotate.review.audit import AuditReport, draw, errors_left
+from annotate.review.desk import Desk, Verdict
+from annotate.review.editing import Refusal
+from annotate.review.pages import Selection
+from annotate.review.summary import review_summary
+from tests.review.projects import add_copy, as_proposed, states
+
+
+@pytest.mark.parametrize(("population", "size"), [(1, 1), (10, 10), (40, 7), (200, 60), (1500, 100)])
+def test_coverage_is_at_least_95_percent_for_every_number_of_errors(population, size):
+    found, wrong = np.arange(size + 1), np.arange(population + 1)[:, None]
+    fewest, most = np.array([errors_left(population, size, int(errors)) for errors in found]).T
+    covered = (fewest <= wrong - found) & (wrong - found <= most)
+    chance = np.exp(hypergeom.logpmf(found, population, wrong, size))
+    assert (chance * covered).sum(axis=1).min() >= 0.95
+
+
+def test_the_interval_is_no_wider_than_it_must_be():
+    fewest, most = errors_left(10**6, 300, 6)
+    assert (fewest / 1e6, most / 1e6) == pytest.approx((beta.ppf(0.025, 6, 295), beta.ppf(0.975, 7, 294)), abs=2e-5)
+    assert errors_left(10, 9, 0) == (0, 1)
+
+
+@pytest.mark.parametrize("rate", [0.002, 0.02, 0.2])
+def test_simulated_audits_cover_the_true_rate_and_are_unbiased(rate):
+    population, size, runs = [f"s{number:04}" for number in range(2000)], 200, 1500
+    wrong = set(population[: round(rate * len(population))])
+    covered, rates = 0, []
+    for seed in range(runs):
+        errors = len(wrong.intersection(draw(population, size, seed)))
+        report = AuditReport("", "", "finished", 2000, size, size, errors, errors_left(2000, size, errors))
+        covered += report.interval[0] <= (len(wrong) - errors) / (2000 - size) <= report.interval[1]
+        rates.append(report.rate)
+    assert covered / runs >= 0.95
+    assert abs(np.mean(rates) - rate) < 4 * np.std(rates) / runs**0.5
+
+
+def test_every_sample_is_as_likely_to_be_drawn():
+    drawn = [each for seed in range(2000) for each in draw(list("abcdefghij"), 3, seed)]
+    assert chisquare(np.unique(drawn, return_counts=True)[1]).pvalue > 0.01
+
+
+def test_an_audit_from_the_draw_to_accepting_the_rest(project, desk):
+    looked_at = desk.page("a", size=12).sample_ids
+    desk.decide("a", as_proposed(desk, looked_at))
+    desk.start_audit("a", 10)
+    drawn = desk.page("a", Selection("audit", label="cars")).sample_ids
+    assert len(drawn) == 10
+    assert not {*drawn} & {*looked_at, *desk.page("a", size=96).sample_ids}
+
+    with pytest.raises(Refusal, match="open already"):
+        desk.start_audit("b", 5)
+    with pytest.raises(Refusal, match="Nothing was saved"):
+        desk.decide("b", as_proposed(desk, drawn))
+    desk.decide("a", [Verdict(drawn[0], None, "blind"), *as_proposed(desk, drawn[1:9], "blind")])
+    assert (desk.audits()[0].answered, desk.audits()[0].rate) == (9, None)
+    with pytest.raises(Refusal, match="only after a finished audit"):
+        desk.accept_rest("a")
+
+    desk = Desk(project)
+    desk.decide("b", as_proposed(desk, drawn[9:], "blind"))
+    [report] = desk.audits()
+    assert (report.population, report.size, report.errors, report.errors_left) == (40, 10, 1, (0, 15))
+
+    add_copy(project, project.samples()[0], "later")
+    desk.accept_rest("a")
+    assert states(project) == {"accepted": 51, "rejected": 1, "unreviewed": 1}
+    assert sum(outcome.seen for outcome in outcomes(project)) == 22
+    assert review_summary(project).accepted_unseen == 30
+    desk.step("a", "undo")
+    assert states(project)["unreviewed"] == 31
+
+
+def test_answers_can_be_undone_only_while_the_audit_is_open(desk):
+    desk.start_audit("a", 4)
+    drawn = desk.ledger.withheld()
+    desk.decide("a", [Verdict(drawn[0], None, "blind")])
+    desk.step("a", "undo")
+    assert desk.ledger.withheld() == drawn
+    desk.decide("a", as_proposed(desk, drawn, "blind"))
+    with pytest.raises(Refusal, match="nothing to undo"):
+        desk.step("a", "undo")
+    desk.decide("a", [Verdict(drawn[0], None, "accepted")])
+    assert desk.audits()[0].errors == 0
+
+
+def test_a_track_verdict_leaves_the_audits_samples_alone(desk):
+    desk.start_audit("a", 30)
+    drawn = desk.ledger.withheld()
+    for sample_id in desk.page("a", size=96).sample_ids:
+        desk.decide("a", [Verdict(sample_id, None)], whole_track=True)
+    assert {desk.outcome(each).state for each in drawn} == {"unreviewed"}
+
+
+def test_an_abandoned_audit_stays_on_record_and_gives_no_estimate(project, desk):
+    desk.start_audit("a", 10)
+    first = desk.ledger.withheld()
+    desk.abandon_audit("a")
+    assert desk.rest() == []
+    desk.start_audit("a", 10)
+    assert desk.ledger.withheld() != first
+    assert review_summary(project).lines()[-2:] == [
+        "Audit 1: abandoned, 0 of 10 answered",
+        "Audit 2: open, 0 of 10 answered",
+    ]
+
+
+@pytest.mark.parametrize("size", [0, -1, 53])
+def test_an_impossible_size_is_refused(desk, size):
+    with pytest.raises(Refusal, match="from 1 to 52"):
+        desk.start_audit("a", size)

@@ -1,0 +1,126 @@
+import signal
+from base64 import b64decode
+
+import httpx
+import numpy as np
+import pytest
+
+from annotate.project import Project
+from annotate.review.clips import pack_clip
+from annotate.review.desk import Verdict
+from annotate.review.guards import MAX_BODY_BYTES
+from annotate.review.server import listen
+from ncars_tools.events import make_events
+from tests.review.driving import running_review
+from tests.review.projects import TOKEN, log_length, sample_at
+
+ASK = {"reviewer": "a"}
+
+
+@pytest.mark.parametrize("path", ["/", "/main.js", "/api/status", f"/{TOKEN[:-1]}/", f"/{TOKEN}0/main.js", "/é/"])
+def test_every_request_needs_the_token(client, path):
+    for method in ("GET", "POST"):
+        answer = client.request(method, f"http://127.0.0.1:8765{path}", json=ASK)
+        assert answer.status_code == 403
+        assert TOKEN not in answer.text
+
+
+@pytest.mark.parametrize(
+    ("headers", "code"),
+    [
+        ({"host": "localhost:9000", "origin": "http://localhost:9000"}, 200),
+        ({"host": "[::1]:8765"}, 200),
+        ({"host": "other.example:8765"}, 403),
+        ({"host": "localhost.example"}, 403),
+        ({"host": "["}, 403),
+        ({"origin": "http://other.example"}, 403),
+        ({"origin": "http://127.0.0.1:9000"}, 403),
+        ({"origin": "null"}, 403),
+    ],
+)
+def test_host_and_origin_are_checked(client, headers, code):
+    assert client.post("api/status", json=ASK, headers=headers).status_code == code
+
+
+def test_only_the_pages_own_files_are_served(client, project):
+    assert "default-src 'self'" in client.get("").headers["content-security-policy"]
+    for path in ("..%2fserver.py", "%2e%2e/server.py", "project.sqlite", f"%2f{project.folder}/project.sqlite", "docs"):
+        assert client.get(path).status_code == 404
+
+
+def test_requests_have_size_limits(client):
+    assert client.post("api/status", content=b" " * (MAX_BODY_BYTES + 1)).status_code == 413
+    assert client.post("api/status", content=iter([b"{}"])).status_code == 411
+
+
+@pytest.mark.parametrize(
+    ("path", "fields", "message"),
+    [
+        ("page", {"size": 5000}, "size"),
+        ("page", {"selection": {"view": "all"}}, "selection.view"),
+        ("status", {"reviewer": "  "}, "1 to 60"),
+        ("status", {"reviewer": "a\0"}, "1 to 60"),
+        ("neighbours", {"id": "missing"}, "no sample missing"),
+        ("save/verdicts", {"verdicts": []}, "verdicts"),
+        ("save/verdicts", {"verdicts": [{"sample_id": "x", "label": "bus"}]}, "no label 'bus'"),
+        ("save/box", {"id": "x", "label": "cars", "xyxy": ["nan", 0, 1, 1]}, "xyxy"),
+        ("save/undo", {}, "nothing to undo"),
+    ],
+)
+def test_a_bad_request_is_explained_and_writes_nothing(client, project, path, fields, message):
+    answer = client.post(f"api/{path}", json=ASK | fields)
+    assert answer.status_code in (409, 422)
+    assert message in answer.json()["error"]
+    assert log_length(project) == 0
+
+
+def test_a_name_is_one_reviewer_however_it_was_typed(client, project):
+    verdicts = [{"sample_id": project.samples()[0].sample_id, "label": None}]
+    client.post("api/save/verdicts", json={"reviewer": " Zoe\u0308 ", "verdicts": verdicts})
+    assert client.post("api/status", json={"reviewer": "Zoë"}).json()["undo"] == "1 rejected"
+
+
+def test_an_audits_samples_are_sent_without_any_clue_to_their_label(client, desk):
+    desk.start_audit("a", 52)
+    car = sample_at(desk.project, 400_000, "cars")
+    for path, fields in (
+        ("page", {"selection": {"view": "audit"}}),
+        ("tiles", {"ids": [car.sample_id]}),
+        ("neighbours", {"id": car.sample_id}),
+    ):
+        for tile in client.post(f"api/{path}", json=ASK | fields).json()["tiles"]:
+            assert (tile["state"], tile["label"], tile["track"], tile.get("score")) == ("blind", None, None, None)
+    scene = client.post("api/scene", json=ASK | {"id": car.sample_id, "box_us": 400_000}).json()
+    assert scene["samples"] == scene["vehicles"] == []
+
+
+def test_a_second_opinion_is_not_told_the_first(client, desk):
+    desk.decide("b", [Verdict(sample_at(desk.project, 400_000, "cars").sample_id, "background")])
+    [tile] = client.post("api/page", json=ASK | {"selection": {"view": "second"}}).json()["tiles"]
+    assert (tile["state"], tile["label"], tile["verdicts"]) == ("unreviewed", "cars", [])
+
+
+def test_a_clip_has_a_bit_for_each_polarity_and_slice():
+    events = make_events([1000, 1099, 1100, 2599], [0, 0, 2, 2], [0, 0, 1, 1], [0, 0, 0, 1])
+    words = np.frombuffer(b64decode(pack_clip(events, (3, 2), 1000, 1600, 256)["bits"]), "<u4")
+    assert words.tolist() == [1, 0, 0, 0, 0, 1 << 1 | 1 << 31]
+    shrunk = pack_clip(make_events([0], [1279], [719], [0]), (1280, 720), 0, 100, 256)
+    assert (shrunk["width"], shrunk["height"], b64decode(shrunk["bits"])[-4]) == (256, 144, 1)
+
+
+def test_the_command_listens_on_loopback_and_ends_with_the_next_step(project):
+    with running_review(project.folder, "--port", "0") as (server, link):
+        assert link.startswith("http://127.0.0.1:")
+        assert httpx.post(f"{link}api/status", json=ASK, trust_env=False).json()["total"] == 52
+        server.send_signal(signal.SIGINT)
+        assert "Next: ncars export" in server.stdout.read()
+        assert server.wait() == 0
+
+
+def test_the_command_says_what_is_wrong(project, tmp_path, ncars, monkeypatch):
+    assert "is not a project" in ncars("review", tmp_path / "nowhere", fails=True)
+    assert "nothing to review" in ncars("review", Project.open_or_create(tmp_path / "empty").folder, fails=True)
+    with listen("127.0.0.1", 0) as taken:
+        assert "another --port" in ncars("review", project.folder, "--port", taken.getsockname()[1], fails=True)
+    monkeypatch.setenv("NCARS_REVIEW_TOKEN", "short")
+    assert "16 to 200" in ncars("review", project.folder, fails=True)
