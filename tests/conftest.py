@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -29,3 +31,25 @@ def ncars():
         return result.output
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny_yolo(tmp_path_factory):
+    """Weights that the real ultralytics library trained on drawn blocks and discs."""
+    folder = tmp_path_factory.mktemp("yolo")
+    subprocess.run([sys.executable, "-m", "tests.detectors.tiny_yolo", folder], check=True, capture_output=True)
+    return folder / "tiny.pt"
+
+
+@pytest.fixture(scope="session")
+def detr():
+    """The hub name of the real DETR, which is downloaded once. Only CI insists on it."""
+    from annotate.detectors import find_weights
+    from ncars_tools.errors import ModelError
+
+    try:
+        return find_weights("facebook/detr-resnet-50").name
+    except ModelError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))

@@ -7,6 +7,10 @@ import click
 
 from ncars_tools.commands.options import PATH, from_option, jobs_option, next_step, scheduler_option, to_option
 
+detector_option = click.option(
+    "--detector", metavar="NAME_OR_PATH", help="A hub name, a .pt file or a model folder.  [default: YOLO11s]"
+)
+
 
 def _parse_masks(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> tuple[tuple[int, ...], ...]:
     masks = [text.replace(" ", "").split(",") for text in texts]
@@ -18,9 +22,7 @@ def _parse_masks(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) 
 @click.command()
 @click.argument("recordings", metavar="RECORDING...", nargs=-1, type=PATH)
 @click.option("--project", "folder", required=True, type=PATH, metavar="DIR", help="Made if it does not exist.")
-@click.option(
-    "--detector", metavar="NAME_OR_PATH", help="A hub name, a .pt file or a model folder.  [default: YOLO11s]"
-)
+@detector_option
 @click.option("--dense/--no-dense", default=None, help="Take every window of a track, not one every 300 ms.")
 @from_option
 @to_option

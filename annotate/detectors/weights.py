@@ -21,7 +21,7 @@ _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:/(.+\.pt))?")
 _HUB_TIMEOUT_S = 4
 
 # Only DETR's values were measured; see docs/labelling.md.
-_DETR = Tuning(image_size=416, sure_score=0.7, doubt_score=0.1)
+_DETR = Tuning(image_size=416, sure_score=0.73, doubt_score=0.1)
 _OTHER_TRANSFORMERS = Tuning(image_size=None, sure_score=0.4, doubt_score=0.15)
 _YOLO = Tuning(image_size=None, sure_score=0.35, doubt_score=0.05)
 

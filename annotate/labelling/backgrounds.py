@@ -20,14 +20,14 @@ from annotate.settings import FRAME_PERIOD_US, Settings
 from ncars_tools.boxes import Boxes, as_boxes
 from ncars_tools.protocol import BACKGROUND, CropBox
 
-# A place costs 1 for each of these that it is off by, squared.
-_EVENTS_OFF = 0.1
+# A place costs 1 for being off by either. The cost of events is squared: a classifier sees them, but not the row.
+_EVENTS_OFF = 0.07
 _ROWS_OFF = 0.03  # of the sensor's height
 _FIRST_TOLERANCE = 4.0
 _OBJECT_TOLERANCE = 25.0
 _RETRIES_PER_PIECE = 64
 _OBJECT_SHARE = 0.25
-_OBJECT_FILLS = 0.35  # of the crop's width or height, or it would be lost in it
+_OBJECT_FILLS = 0.3  # of the crop's width or height, or it would be lost in it
 _CLEARANCE = 2
 _GRID_STEP = 3
 _NEAR_COPY_IOU = 0.4
@@ -67,12 +67,12 @@ class Backgrounds:
         yield from self._on_other_objects(ground, debts)
         for debt in debts:
             row, rows_off = debt.car.xyxy[1], _ROWS_OFF * windows.recording.height
-            reach = int(min(rows_off * debt.tolerance**0.5, windows.recording.height))
+            reach = int(min(rows_off * debt.tolerance, windows.recording.height))
             corners = (0, row - reach, windows.recording.width, row + reach)
             if place := self._place(ground, debt.car, range(len(windows.instants)), corners, rows_off, debt.tolerance):
                 yield self._sample(ground, *place)
             else:
-                self.owed.append(_Debt(debt.car, min(debt.tolerance * 2, 1e9)))
+                self.owed.append(_Debt(debt.car, min(debt.tolerance * 2.5, 1e9)))
 
     def _on_other_objects(self, ground: _Ground, debts: list[_Debt]) -> Iterator[Sample]:
         """Pay some debts with crops about people, signs and lights. They too have a car's size."""
@@ -123,7 +123,7 @@ class Backgrounds:
             self._random.permutation(np.arange(frames.start, frames.stop)),
             xs,
             ys,
-            ((ys - car.xyxy[1]) / rows_off) ** 2,
+            np.abs(ys - car.xyxy[1]) / rows_off,
             (width, height, car.events, self.settings.protocol.min_events, self.settings.step_us),
             ground.blocked,
             ground.starts,

@@ -23,7 +23,10 @@ from ncars_tools.progress import progress
 _LONGEST_STEP_US = 3 * FRAME_PERIOD_US
 _CAR_WORDS = ("car", "cars", "van")
 _CAR_RATIO = 1.5  # width to height of a car seen from a corner, as one parked behind another is
-_OCCLUDER_SHARE = 0.7  # of the sure score
+# Shares of the sure score.
+_CERTAIN_SHARE = 1.15
+_LIKELY_SHARE = 0.7
+_HELD_SHARE = 0.4
 
 
 def detected_scene(project: Project, recording: Recording, tuning: Tuning, jobs: int | None) -> Scene:
@@ -43,7 +46,7 @@ def detected_scene(project: Project, recording: Recording, tuning: Tuning, jobs:
         for frame in (frame for frame in frames if frame.changed):
             xyxy, scores, names = found.get(frame.t_us, NOTHING)
             roles = np.array([role(name) for name in names], object)
-            tracked, other = roles == Role.SURE, (roles == Role.OTHER) & (scores >= tuning.sure_score)
+            tracked, other = roles == Role.SURE, (roles == Role.OTHER) & (scores >= _LIKELY_SHARE * tuning.sure_score)
             steps.append(
                 Step(
                     frame.t_us,
@@ -69,9 +72,10 @@ def detected_scene(project: Project, recording: Recording, tuning: Tuning, jobs:
             yield from piece_steps
 
     for number, track in enumerate(track_objects(steps(), recording.sensor_wh, tuning)):
-        roles = np.where(track.scores >= tuning.sure_score, Role.SURE, Role.DOUBTFUL)
+        roles = np.where(sure_frames(track.scores, tuning.sure_score), Role.SURE, Role.DOUBTFUL)
         known = {"t_us": track.t_us, "xyxy": track.xyxy, "score": track.scores, "score_spread": track.score_spread}
-        parts.append(make_objects(len(roles), name=track.name, role=roles, track=number, **known))
+        rows = make_objects(len(roles), name=track.name, role=roles, track=number, **known)
+        parts.append(rows[track.scores >= tuning.doubt_score])
     objects = np.concatenate(parts)
     parts.clear()
     objects = objects[np.argsort(objects["t_us"], kind="stable")]
@@ -83,12 +87,21 @@ def detected_scene(project: Project, recording: Recording, tuning: Tuning, jobs:
     return _repeat_where_unchanged(objects, instants)
 
 
+def sure_frames(scores: NDArray[np.float64], sure_score: float) -> NDArray[np.bool_]:
+    """Where a track is sure. One that is certain at some point stays sure, both ways, until its score all but fades."""
+    held = scores >= _HELD_SHARE * sure_score
+    stretch = np.cumsum(~held)
+    return (scores >= sure_score) | (held & np.isin(stretch, stretch[scores >= _CERTAIN_SHARE * sure_score]))
+
+
 def _settle(frame: Objects, tuning: Tuning, sensor_wh: tuple[int, int]) -> None:
     """Let one track stand for each object in a frame, and give half-hidden cars their whole box."""
     tracked = np.flatnonzero(frame["role"] <= Role.DOUBTFUL)
-    first = distinct(frame["xyxy"][tracked], frame["score"][tracked].astype(float))
+    first = distinct(frame["xyxy"][tracked], (frame["score"].astype(float) - frame["role"])[tracked])
     frame["role"][tracked[~first]] = Role.HINT
-    solid = tracked[first & (frame["score"][tracked] >= _OCCLUDER_SHARE * tuning.sure_score)]
+    solid = tracked[
+        first & ((frame["score"] >= _LIKELY_SHARE * tuning.sure_score) | (frame["role"] == Role.SURE))[tracked]
+    ]
     is_car = np.array([name in _CAR_WORDS for name in frame["name"][solid]], bool)
     frame["xyxy"][solid] = clip_boxes(complete_hidden(frame["xyxy"][solid].astype(float), is_car), sensor_wh)
 

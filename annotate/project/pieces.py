@@ -31,7 +31,7 @@ PIECE_US = 2_000_000
 
 _SLOT_US = 10_000
 _CHUNK_EVENTS = 32_768
-_JPEG_QUALITY = 92
+_JPEG_QUALITY = 85
 _FRAME_ARRAYS = ("frame_us", "changed", "jpeg_ends", "jpeg", "stale")
 
 

@@ -1,0 +1,69 @@
+import cv2
+import numpy as np
+import pytest
+
+from annotate.detectors import Found, Tuning
+from annotate.labelling.detected_scene import complete_hidden, sure_frames
+from annotate.labelling.motion import motions
+from annotate.labelling.tracking import Step, track_objects
+from ncars_tools.boxes import as_boxes, iou
+
+TUNING = Tuning(None, sure_score=0.7, doubt_score=0.1)
+FRAMES = 20
+
+
+def true_box(frame):
+    return np.array([20 + 8 * frame, 100, 90 + 8 * frame, 150])
+
+
+def follow(detections):
+    """The tracks of a textured block that crosses a still, textured ground."""
+    rng = np.random.default_rng(0)
+    ground, paint = (
+        cv2.resize(rng.integers(0, 256, (h // 8, w // 8), np.uint8), (w, h)) for w, h in ((304, 240), (70, 50))
+    )
+    images = [ground.copy() for _ in range(FRAMES)]
+    for frame, image in enumerate(images):
+        x0, y0, x1, y1 = true_box(frame)
+        image[y0:y1, x0:x1] = paint
+    steps = []
+    for frame, motion in enumerate([None, *motions(images)]):
+        rows = detections(frame)
+        found = Found(as_boxes([row[0] for row in rows]), np.array([row[1] for row in rows]), [row[2] for row in rows])
+        steps.append(Step(frame * 100_000, motion, found))
+    return list(track_objects(steps, (304, 240), TUNING))
+
+
+def test_a_track_covers_the_frames_before_between_and_after_its_detections():
+    (track,) = follow(lambda frame: [(true_box(frame), 0.99, "car")] if frame in (6, 7, 8, 9, 13, 14, 15, 16) else [])
+    assert track.t_us.tolist() == list(range(0, FRAMES * 100_000, 100_000))
+    assert iou(track.xyxy, [true_box(frame) for frame in range(FRAMES)]).diagonal().min() > 0.8
+    assert sure_frames(track.scores, TUNING.sure_score).all()
+
+
+def test_pooling_steadies_the_boxes_and_outvotes_a_wrong_word():
+    jitter = np.random.default_rng(1).normal(0, 3, (FRAMES, 4))
+    (track,) = follow(lambda frame: [(true_box(frame) + jitter[frame], 0.9, "truck" if frame % 4 == 0 else "car")])
+    assert np.abs(track.xyxy - [true_box(frame) for frame in range(FRAMES)]).mean() < np.abs(jitter).mean() / 2
+    assert track.name == "car"
+
+
+def test_one_confident_detection_or_many_weak_ones_make_nothing_sure():
+    tracks = follow(lambda frame: [(true_box(frame), 0.5, "car"), *[((200, 10, 260, 60), 1.0, "car")] * (frame == 9)])
+    assert len(tracks) == 2
+    assert not any(sure_frames(track.scores, TUNING.sure_score).any() for track in tracks)
+
+
+@pytest.mark.parametrize(
+    ("neighbours", "whole"),
+    [
+        ([], (100, 100, 140, 140)),
+        ([(135, 95, 220, 160)], (100, 100, 160, 140)),
+        ([(20, 95, 105, 160)], (80, 100, 140, 140)),
+        ([(135, 100, 220, 130)], (100, 100, 140, 140)),  # further away, so it hides nothing
+        ([(135, 95, 220, 160), (20, 95, 105, 160)], (100, 100, 140, 140)),
+    ],
+)
+def test_a_car_goes_on_behind_a_nearer_one(neighbours, whole):
+    boxes = as_boxes([(100, 100, 140, 140), *neighbours])
+    assert tuple(complete_hidden(boxes, np.arange(len(boxes)) == 0)[0]) == whole

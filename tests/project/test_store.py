@@ -1,0 +1,93 @@
+import sqlite3
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from annotate.project import Project
+from annotate.project.pieces import PIECE_US, Pieces
+from annotate.settings import Sampling, Settings, read_settings, write_settings
+from ncars_tools.errors import ProjectError, SettingsError
+from ncars_tools.events import make_events, time_slice
+from tests.project.drawn import drawn_frame, drawn_project
+
+INSTANTS = st.integers(-PIECE_US, 3 * PIECE_US) | st.integers(-3, 6).map(lambda n: n * PIECE_US // 2)
+
+
+@given(st.lists(INSTANTS).map(sorted), INSTANTS, INSTANTS, st.sampled_from([0, 10**15]))
+def test_any_window_comes_back_from_the_pieces(tmp_path_factory, times, start_us, end_us, clock_us):
+    rng = np.random.default_rng(len(times))
+    events = make_events(
+        np.add(times, clock_us, dtype=int, casting="unsafe"), *rng.integers(0, (8192, 8192, 2), (len(times), 3)).T
+    )
+    pieces = Pieces(tmp_path_factory.mktemp("pieces"))
+    for number in np.unique(events["t"] // PIECE_US).tolist():
+        pieces.write(number, np.array_split(time_slice(events, number * PIECE_US, (number + 1) * PIECE_US), 2), [])
+    pieces.finish()
+    start_us, end_us = start_us + clock_us, end_us + clock_us
+    assert pieces.events(start_us, end_us).tolist() == [row for row in events.tolist() if start_us <= row[0] < end_us]
+
+
+def test_an_unchanged_frame_takes_no_room(tmp_path):
+    first = drawn_frame(0)
+    pieces = Pieces(tmp_path)
+    pieces.write(0, [], [first, replace(first, t_us=100_000, changed=False), drawn_frame(200_000)])
+    pieces.finish()
+    assert pieces.path(0).read_bytes().count(first.jpeg) == 1
+    assert pieces.stored_frame(140_000).jpeg == first.jpeg != pieces.stored_frame(160_000).jpeg
+    assert pieces.stored_frame(260_000) is None
+
+
+def test_a_lost_piece_is_not_taken_for_silence(tmp_path):
+    project = drawn_project(tmp_path, ["north"])
+    project.pieces(project.recording("north")).path(1).unlink()
+    with pytest.raises(ProjectError, match=r"000001\.h5 is missing"):
+        project.sample_events(project.samples()[-1])
+
+
+def test_what_is_no_project_or_a_newer_one_is_refused(tmp_path):
+    with pytest.raises(ProjectError, match="is not a project"):
+        Project(tmp_path)
+    Project.open_or_create(tmp_path / "newer").db.execute("PRAGMA user_version = 2")
+    with pytest.raises(ProjectError, match="newer ncars-tools"):
+        Project(tmp_path / "newer")
+    (tmp_path / "project.sqlite").write_bytes(b"not a database" * 100)
+    with pytest.raises(ProjectError, match="cannot be opened"):
+        Project(tmp_path)
+
+
+def test_a_failed_transaction_writes_nothing(tmp_path):
+    project = drawn_project(tmp_path, ["north"])
+    samples = project.samples()
+    with pytest.raises(sqlite3.IntegrityError):
+        project.add_samples([replace(samples[0], sample_id="new"), samples[0]])
+    assert project.samples() == samples
+
+
+def test_settings_round_trip_also_as_windows_saves_them(tmp_path):
+    path = tmp_path / "settings.toml"
+    settings = Settings({"piétons": ("person",)}, (), sampling=Sampling(masks=((0, 200, 304, 240),)))
+    write_settings(path, settings)
+    path.write_text(path.read_text("utf-8"), "utf-8-sig", newline="\r\n")
+    assert read_settings(path) == settings
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[protocol]\nmin_event = 5", "no setting protocol.min_event. Did you mean min_events"),
+        ("colour = 1", "no setting colour"),
+        ("[protocol]\nmin_width = 'wide'", "protocol.min_width"),
+        ("[protocol]\nwindow_us = 100", "microseconds"),
+        ("[classes]\n'../x' = ['car']", "cannot name a class"),
+        ("[classes]\ncars = 'car'", "classes.cars"),
+        ("[protocol", "not TOML"),
+        ("version = 2", "Upgrade"),
+    ],
+)
+def test_a_wrong_setting_is_named(tmp_path, text, message):
+    (tmp_path / "s.toml").write_text(text)
+    with pytest.raises(SettingsError, match=rf"s\.toml.*{message}"):
+        read_settings(tmp_path / "s.toml")
