@@ -99,6 +99,7 @@ def write_prophesee_boxes(path: Path, boxes: BoxTable, classes: Iterable[str] = 
         np.save(file, out)
 
 
+@np.errstate(invalid="ignore", over="ignore")  # read_boxes refuses what is not finite
 def _read_npy(path: Path) -> BoxTable:
     array = load_array(path)
     names = array.dtype.names or ()

@@ -26,9 +26,9 @@ def record_table(file: FileBytes, offset: int, layout: Layout) -> Table:
     count, rest = divmod(file.size - offset, 8)
 
     def rows(start: int, stop: int) -> Columns:
-        t, word = file.read(offset + 8 * start, 2 * (stop - start), "<u4").reshape(-1, 2).T.copy()
-        x, y, p = _unpack(word, *layout)
-        return Columns(t, x.astype(np.int16), y.astype(np.int16), p)
+        records = file.read(offset + 8 * start, stop - start, "<u8")
+        x, y, p = _unpack(records.view("<u4")[1::2].copy(), *layout)
+        return Columns(records.astype(np.uint32), x.astype(np.int16), y.astype(np.int16), p)
 
     def fill(start: int, out: Events) -> tuple[int, int, int]:
         records = file.read(offset + 8 * start, len(out), "<i8")
