@@ -46,14 +46,14 @@ class Cnn(NetworkMethod):
     def for_dataset(cls, dataset: Any) -> dict[str, Any]:
         return {**super().for_dataset(dataset), "stretch": dataset.preset in ("ncars", "ncaltech101", None)}
 
-    def _build(self) -> ConvNetwork:
+    def _build(self, classes: int) -> ConvNetwork:
         parameters.flag("stretch", self.stretch)
         parameters.flag("use_size", self.use_size)
         try:
             device = torch.empty(0, device=self.device or best_device()).device
         except (RuntimeError, AssertionError, TypeError, ImportError) as error:
             raise SettingsError(f"PyTorch cannot use the device {self.device!r}. Leave it out, or try cpu.") from error
-        return ConvNetwork(len(self.classes_)).to(device)
+        return ConvNetwork(classes).to(device)
 
     def _optimisers(self) -> list[torch.optim.Optimizer]:
         weights = list(self.network_.parameters())

@@ -23,8 +23,8 @@ def draw_picture(
     if len(events) == 0:
         return frame_wh
     width, height = max(events["x"].max() + 1, frame_wh[0]), max(events["y"].max() + 1, frame_wh[1])
-    # Interpolation would step over pixels of a frame far larger than the picture, so those are merged first.
-    shift_x, shift_y = _halvings(width), _halvings(height)
+    # Interpolation would step over pixels of a frame over twice the size of the picture, so those are merged first.
+    shift_x, shift_y = _halvings(width, 2 * WIDTH), _halvings(height, 2 * HEIGHT)
     columns, rows, share = width / (1 << shift_x), height / (1 << shift_y), 1 / (1 << (shift_x + shift_y))
     # A border of zeros lets the interpolation run over the edge.
     counts = np.zeros((int(rows) + 3, int(columns) + 3, CHANNELS), np.float32)
@@ -56,8 +56,8 @@ def draw_picture(
 
 
 @njit(cache=True, nogil=True)
-def _halvings(length: int) -> int:
+def _halvings(length: int, most: int) -> int:
     count = 0
-    while length > 2 * WIDTH << count:
+    while length > most << count:
         count += 1
     return count

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from features import parameters
 from features.dts.network import DtsNetwork
 from features.dts.neurons import Neurons
-from features.dts.settings import SurfaceSettings
+from features.dts.settings import MAX_VALUES, SurfaceSettings
 from features.dts.surfaces import Grid
 from features.placement import place
 from features.samples import Batch, pack, require_fit
@@ -70,12 +70,14 @@ class DtsSnn(NetworkMethod, SurfaceSettings):
     def for_dataset(cls, dataset: Any) -> dict[str, Any]:
         """The authors' settings for their three datasets. For any other, N-CARS's are scaled to its samples."""
         chosen = {**super().for_dataset(dataset), "centre": dataset.preset in ("ncars", "ncaltech101")}
-        if dataset.preset not in cls.presets and len(dataset):
+        if dataset.preset in (*cls.presets, "ncars"):
+            return chosen
+        if len(dataset):
             times = [dataset[i][0]["t"] for i in range(0, len(dataset), len(dataset) // _SAMPLES_TO_SURVEY + 1)]
             duration_us = np.median([np.ptp(t) if len(t) else 0 for t in times])
             scale = max(float(f"{duration_us / (cls.steps * cls.step_us):.1g}"), 0.01)
             chosen |= {name: round(getattr(cls, name) * scale) for name in _TIMES}
-        if dataset.preset not in (*cls.presets, "ncars") and dataset.canvas_wh:
+        if dataset.canvas_wh:
             chosen["cell_size"] = max(round(max(dataset.canvas_wh) / 12), 3)
         return chosen
 
@@ -96,14 +98,15 @@ class DtsSnn(NetworkMethod, SurfaceSettings):
     def _ours(self) -> bool:
         return parameters.one_of("recipe", self.recipe, ("ours", "authors")) == "ours"
 
-    def _build(self) -> DtsNetwork:
+    def _build(self, classes: int) -> DtsNetwork:
         parameters.flag("centre", self.centre)
         grid, decays = self.grid(), (self._decay("tau_m_us"), self._decay("tau_s_us"))
         if self.tau_s_us >= self.tau_m_us:
             raise SettingsError(f"tau_s_us must be below tau_m_us, but they are {self.tau_s_us} and {self.tau_m_us}.")
         gain, threshold = self.tau_m_us / (self.tau_m_us - self.tau_s_us), self.threshold
         neurons = Neurons(*map(np.float32, (*decays, gain, parameters.positive("threshold", threshold))))
-        network = DtsNetwork(grid, neurons, parameters.whole("hidden", self.hidden, 1, 16_384), len(self.classes_))
+        hidden = parameters.whole("hidden", self.hidden, 1, MAX_VALUES // max(grid.size, grid.steps))
+        network = DtsNetwork(grid, neurons, hidden, classes)
         if self._ours:
             nn.init.ones_(network.cell_weights)  # weights of either sign cancel, and most input neurons stay silent
             network.output_weights.data *= 0.4  # keeps the output potentials inside the boxcar for more of the time

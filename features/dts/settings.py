@@ -8,7 +8,7 @@ from features import parameters
 from features.dts.surfaces import Grid
 from ncars_tools.errors import SettingsError
 
-MAX_SURFACE_SIZE = 1 << 20
+MAX_VALUES = 1 << 28  # in one array: a gigabyte
 MAX_STEPS = 100_000
 _MOST_TIME_CONSTANTS_PER_STEP = 20
 
@@ -60,10 +60,10 @@ class SurfaceSettings:
         )
         if self.b and self.tau1_us >= self.tau2_us:
             raise SettingsError(f"tau1_us must be below tau2_us, but they are {self.tau1_us} and {self.tau2_us}.")
-        if grid.size > MAX_SURFACE_SIZE:
+        if grid.size * grid.steps > MAX_VALUES:
             raise SettingsError(
-                f"These settings give {grid.size:,} values a step, and the limit is {MAX_SURFACE_SIZE:,}. "
-                "Use larger cells or a smaller radius."
+                f"These settings give {grid.size * grid.steps:,} values a sample, and the limit is {MAX_VALUES:,}. "
+                "Use larger cells, a smaller radius or fewer steps."
             )
         return grid
 

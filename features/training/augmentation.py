@@ -51,7 +51,7 @@ def augment(events: Events, how: Augmentation, rng: np.random.Generator) -> Even
         x, y = (event["x"] + 0.5 - centre_x) * (-1 if mirror else 1), event["y"] + 0.5 - centre_y
         for is_noise in range(1 + (rng.random() < noise)):
             if is_noise:
-                x, y = rng.uniform(-0.5, 0.5) * width, rng.uniform(-0.5, 0.5) * height
+                x, y = int(rng.random() * width) + (1 - width) / 2, int(rng.random() * height) + (1 - height) / 2
             new_x, new_y = centre_x + move_x + x * zoom, centre_y + move_y + y * zoom
             if min(new_x, new_y) >= 0 and not (abs(x - hole_x) < hole * width and abs(y - hole_y) < hole * height):
                 new = changed[count]

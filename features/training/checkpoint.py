@@ -1,6 +1,7 @@
 """The state of a training run, and its file: safetensors, so that loading one runs no code."""
 
 import json
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -37,8 +38,9 @@ def save_checkpoint(run: Run, path: Path) -> None:
             tensors |= {f"optimiser{number}/{weight}/{name}": value for name, value in state.items()}
     facts = {"version": VERSION, "identity": run.identity, "history": run.history, "chosen_epoch": run.chosen_epoch}
     tensors = {name: value.cpu().contiguous() for name, value in tensors.items()}
+    text = json.dumps({**facts, "checksum": _checksum(tensors)})
     with atomic_file(path) as partial:
-        partial.write_bytes(safetensors.torch.save(tensors, {_KEY: json.dumps(facts)}))
+        partial.write_bytes(safetensors.torch.save(tensors, {_KEY: text}))
 
 
 def load_checkpoint(run: Run, path: Path) -> None:
@@ -48,6 +50,8 @@ def load_checkpoint(run: Run, path: Path) -> None:
             facts = json.loads((file.metadata() or {})[_KEY])
         _check_is_same_run(facts, run, path)
         tensors = safetensors.torch.load(path.read_bytes())
+        if facts["checksum"] != _checksum(tensors):
+            raise ModelError(f"{path} is damaged: its checksum is wrong. Delete it to start again.")
         run.network.load_state_dict(_under("network", tensors))
         for number, optimiser in enumerate(run.optimisers):
             whole = optimiser.state_dict()
@@ -67,6 +71,10 @@ def _check_is_same_run(facts: dict[str, Any], run: Run, path: Path) -> None:
         raise SettingsError(
             f"{path} belongs to a run with different {', '.join(differences)}. Delete it, or name another checkpoint."
         )
+
+
+def _checksum(tensors: dict[str, Tensor]) -> int:
+    return sum(zlib.crc32(value.numpy().tobytes()) for value in tensors.values())
 
 
 def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

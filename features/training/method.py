@@ -27,7 +27,7 @@ from ncars_tools.events import Events, concatenate
 
 _LABEL_SMOOTHING = 0.05
 # A tiny dataset gets smaller batches, or it would be done after a handful of steps.
-_FEWEST_BATCHES = 4
+_FEWEST_BATCHES = 8
 # These say where a run takes place, not what it computes.
 _PLACE_PARAMETERS = ("checkpoint", "device", "jobs")
 
@@ -85,7 +85,7 @@ class NetworkMethod(Method):
             }
 
         with self._threads():
-            self._start()
+            self.network_ = self.new_network(len(self.classes_))
             run = Run(self.network_, self._optimisers(), self._identity(samples, targets, training))
             checkpoint = Path(self.checkpoint) if self.checkpoint else None
             epochs = int(self.epochs)
@@ -103,7 +103,7 @@ class NetworkMethod(Method):
 
     def restore(self, weights: Weights) -> None:
         self._check_parameters()
-        self._start()
+        self.network_ = self.new_network(len(self.classes_))
         try:
             self.network_.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
         except RuntimeError as error:
@@ -113,8 +113,13 @@ class NetworkMethod(Method):
         chosen = {"epoch": self.epoch_, **self.history_[self.epoch_ - 1]} if hasattr(self, "epoch_") else {}
         return {"weights": sum(weight.numel() for weight in self.network_.parameters()), **chosen}
 
-    def _build(self) -> nn.Module:
-        """A new network, on its device."""
+    def new_network(self, classes: int) -> nn.Module:
+        """The untrained PyTorch module, in evaluation mode, with the initial weights that `seed` gives."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(self.seed))
+            return self._build(classes).eval()
+
+    def _build(self, classes: int) -> nn.Module:
         raise NotImplementedError
 
     def _optimisers(self) -> list[torch.optim.Optimizer]:
@@ -151,11 +156,6 @@ class NetworkMethod(Method):
             raise SettingsError(f"validation_share must be from 0 to 0.5, but it is {self.validation_share!r}.")
         if not isinstance(self.checkpoint, str | Path | None):
             raise SettingsError(f"checkpoint must be the path of a file, but it is {self.checkpoint!r}.")
-
-    def _start(self) -> None:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(self.seed))
-            self.network_ = self._build().eval()
 
     def _scores(self, samples: Sequence[Events]) -> Rows:
         @torch.no_grad()
