@@ -81,9 +81,14 @@ def best_class(scores: NDArray[Any]) -> NDArray[np.intp]:
     return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
 
 
-def as_decision(class_scores: NDArray[Any]) -> NDArray[Any]:
+def as_decision(scores: NDArray[Any]) -> NDArray[Any]:
     """One score a class, in the shape that `decision_function` returns."""
-    return class_scores[:, 1] - class_scores[:, 0] if class_scores.shape[1] == 2 else class_scores
+    return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+
+def class_scores(decision: NDArray[Any]) -> NDArray[Any]:
+    """The inverse of `as_decision`, but for a constant in each row."""
+    return np.column_stack([np.zeros_like(decision), decision]) if decision.ndim == 1 else decision
 
 
 def shaped(weights: Weights, name: str, *shape: int) -> NDArray[np.float32]:

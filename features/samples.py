@@ -69,6 +69,11 @@ def checked(events: Events, canvas_wh: Sequence[int]) -> Events:
     return batch.events
 
 
+def extents(samples: Sequence[Events]) -> NDArray[np.int64]:
+    """Width and height of each sample's events, counted from the origin."""
+    return map_batches(lambda batch, out: np.copyto(out, batch.sizes), samples, 2).astype(np.int64)
+
+
 def map_batches(
     describe: Describe,
     samples: Sequence[Events],
@@ -85,7 +90,7 @@ def map_batches(
         out = np.zeros((len(samples), row_length), np.float32)
     except MemoryError:
         raise DatasetError(
-            f"{len(samples):,} samples of {row_length:,} values do not fit in memory. Use larger cells or fewer samples."
+            f"{len(samples):,} samples of {row_length:,} values do not fit in memory. Use larger cells."
         ) from None
     spans = list(_spans(samples))
     if len(spans) == 1 and not scheduler:

@@ -1,0 +1,48 @@
+"""Every check, run on a dataset."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from features.checks.duplicates import find_duplicates
+from features.checks.rules import violations
+from features.checks.sizes import crop_sizes, size_only_accuracy
+from features.checks.suspects import describe, suspicion_from
+from ncars_tools.datasets import Dataset
+
+
+def check_dataset(
+    path: str | os.PathLike[str], *, seed: int = 0, jobs: int | None = None, scheduler: str | None = None
+) -> dict[str, Any]:
+    """What `ncars check --json` writes. A figure that the dataset cannot give is None."""
+    dataset = Dataset(path, split=None)
+    samples, paths, labels = dataset.load(), dataset.paths, dataset.labels
+    test = np.array(dataset.splits) == "test"
+
+    size_only = majority = None
+    if test.any() and not test.all():
+        sizes = crop_sizes(samples, dataset.rows)
+        size_only = size_only_accuracy(sizes[~test], labels[~test], sizes[test], labels[test])
+        majority = float(np.bincount(labels[test]).max() / test.sum())
+    copies = find_duplicates(samples)
+    broken = violations(samples, dataset.rows, dataset.protocol) if dataset.protocol else None
+    rows = describe(samples, jobs=jobs, scheduler=scheduler)
+    del samples
+    scores = suspicion_from(rows, labels, dataset.groups, seed=seed)
+    order = np.argsort(-scores, kind="stable")
+
+    def differing(column: Any) -> list[list[str]]:
+        return [[paths[index] for index in same] for same in copies if len({column[index] for index in same}) > 1]
+
+    return {
+        "samples": len(paths),
+        "size_only_accuracy": size_only,
+        "majority_accuracy": majority,
+        "duplicates": differing(paths),
+        "duplicates_across_splits": differing(dataset.splits),
+        "duplicates_across_classes": differing(labels),
+        "violations": None if broken is None else {paths[index]: reason for index, reason in broken.items()},
+        "suspects": [paths[index] for index in order],
+        "suspicion": scores[order].round(4).tolist(),
+    }

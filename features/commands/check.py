@@ -1,0 +1,61 @@
+"""`ncars check`"""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ncars_tools.commands import options
+
+_SHOWN = 10
+_LEAK = 0.1  # above always answering the commonest class
+
+
+@click.command()
+@click.argument("dataset", type=options.PATH)
+@options.json_option
+@options.seed_option
+@options.jobs_option
+@options.scheduler_option
+def command(dataset: Path, json_path: Path | None, seed: int, jobs: int | None, scheduler: str | None) -> None:
+    """Look in DATASET for suspect labels, duplicates, broken rules, and a crop size that gives the label away."""
+    from threadpoolctl import threadpool_limits
+
+    from features.checks import check_dataset
+
+    with threadpool_limits(jobs):
+        found = check_dataset(dataset, seed=seed, jobs=jobs, scheduler=scheduler)
+    for line in _lines(found):
+        click.echo(click.format_filename(line))
+    options.write_json(json_path, found)
+    click.echo(f"Next, to look at the suspects: ncars import {shlex.quote(str(dataset))} --project DIR")
+
+
+def _lines(found: dict[str, Any]) -> Iterator[str]:
+    yield f"Samples: {found['samples']:,}"
+    size_only, majority = found["size_only_accuracy"], found["majority_accuracy"]
+    if size_only is None:
+        yield "Size alone: not measured, for want of a training or a test split"
+    else:
+        leak = " The size gives the label away." if size_only > majority + _LEAK else ""
+        yield f"Size alone: {size_only:.1%} of the test labels, where the commonest class is {majority:.1%}.{leak}"
+
+    splits, classes = len(found["duplicates_across_splits"]), len(found["duplicates_across_classes"])
+    yield f"Sets of duplicates: {len(found['duplicates']):,} ({splits:,} across splits, {classes:,} across classes)"
+    yield from (f"  {' = '.join(same)}" for same in found["duplicates"][:_SHOWN])
+
+    if (broken := found["violations"]) is not None:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in Counter(broken.values()).most_common())
+        yield f"Protocol violations: {reasons or 'none'}"
+        yield from (f"  {path}: {reason}" for path, reason in list(broken.items())[:_SHOWN])
+
+    if not any(found["suspicion"]):
+        yield "Suspects: too few groups or classes for a classifier to judge"
+        return
+    doubted = sum(score > 0.5 for score in found["suspicion"])
+    yield f"Suspects: a classifier that never saw their group disagrees with {doubted:,} labels"
+    for path, score in zip(found["suspects"][: min(doubted, _SHOWN)], found["suspicion"], strict=False):
+        yield f"  {score:.2f}  {path}"

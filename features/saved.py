@@ -1,0 +1,76 @@
+"""Trained methods as safetensors files: plain arrays and JSON, so that loading one runs no code."""
+
+import json
+import os
+from collections.abc import Sequence
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from features.method import Method, Weights
+from features.registry import make_method, method_name
+from ncars_tools.atomic import atomic_file
+from ncars_tools.errors import ModelError, NcarsError
+
+VERSION = 1
+_KEY = "ncars-tools"
+
+# These say where a method ran, not what it is. A file must not choose them for whoever loads it.
+_OF_THE_RUN = frozenset({"jobs", "scheduler", "checkpoint", "device"})
+
+
+def settings_of(method: Method) -> dict[str, Any]:
+    """The parameters that define a method, as JSON has them."""
+    kept = {name: value for name, value in method.get_params().items() if name not in _OF_THE_RUN}
+    return json.loads(json.dumps(kept, default=lambda value: value.tolist()))
+
+
+def save_model(method: Method, path: str | os.PathLike[str], class_names: Sequence[str] | None = None) -> None:
+    """Write a trained method. Given `class_names`, by label, the loaded model predicts names."""
+    classes = method.classes_.tolist()
+    if class_names is not None:
+        classes = [class_names[label] for label in classes]
+    weights = {name: np.array(values, order="C") for name, values in method.weights().items()}
+    about = {"version": VERSION, "method": method_name(method), "parameters": settings_of(method), "classes": classes}
+    text = json.dumps(about)
+    with atomic_file(Path(path)) as partial:
+        partial.write_bytes(save(weights, {_KEY: text, "sha256": _digest(text, weights)}))
+
+
+def load_model(path: str | os.PathLike[str]) -> Method:
+    """The trained method in a file written by `save_model` or `ncars evaluate --save`."""
+    remedy = "Make it again with: ncars evaluate DATASET --save MODEL"
+    if not Path(path).is_file():
+        raise ModelError(f"There is no model file {path}. Make one with: ncars evaluate DATASET --save MODEL")
+    try:
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            if _KEY not in metadata:
+                raise ModelError(f"{path} was not saved by ncars-tools, or is damaged. {remedy}")
+            about = json.loads(metadata[_KEY])
+            if about["version"] > VERSION:
+                raise ModelError(f"{path} was saved by a newer ncars-tools. Upgrade to load it.")
+            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, ValueError, LookupError, TypeError) as error:
+        raise ModelError(f"{path} is not a saved model, or is damaged ({error}). {remedy}") from None
+    if metadata.get("sha256") != _digest(metadata[_KEY], weights):
+        raise ModelError(f"{path} is damaged: its checksum is wrong. {remedy}")
+    try:
+        stored = {name: value for name, value in about["parameters"].items() if name not in _OF_THE_RUN}
+        method = make_method(about["method"], **stored | {"canvas_wh": tuple(stored["canvas_wh"])})
+        method.classes_ = np.array(about["classes"])
+        method.restore(weights)
+    except (NcarsError, ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
+        raise ModelError(f"{path} is damaged ({error}). {remedy}") from None
+    return method
+
+
+def _digest(text: str, weights: Weights) -> str:
+    digest = sha256(text.encode())
+    for name, values in sorted(weights.items()):
+        digest.update(f"{name}{values.dtype}{values.shape}".encode() + values.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,96 @@
+"""A dataset as the baselines meet it: samples to train on, and samples to be scored on."""
+
+import logging
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from features.checks import crop_sizes, size_only_accuracy
+from features.method import Method
+from features.registry import make_method
+from features.samples import extents
+from ncars_tools.datasets import Dataset
+from ncars_tools.datasets.groups import validation_split
+from ncars_tools.errors import DatasetError
+from ncars_tools.events import Events
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Part:
+    samples: list[Events]
+    labels: NDArray[np.int64]
+    groups: NDArray[np.int64]
+    paths: list[str]
+    rows: list[dict[str, str]]
+
+
+@dataclass(frozen=True)
+class Task:
+    """`scored` is the test split, or with `scored_on` "validation" a part of the training split."""
+
+    dataset: Dataset
+    train: Part
+    scored: Part
+    scored_on: str
+    canvas_wh: tuple[int, int]
+
+    def method(self, name: str, **parameters: Any) -> Method:
+        """The untrained method `name`, with this dataset's preset and a canvas that holds every sample."""
+        return make_method(name, self.dataset, **{"canvas_wh": self.canvas_wh, **parameters})
+
+    def size_only_accuracy(self) -> float:
+        train, scored = (crop_sizes(part.samples, part.rows) for part in (self.train, self.scored))
+        return size_only_accuracy(train, self.train.labels, scored, self.scored.labels)
+
+
+def load_task(path: str | os.PathLike[str], *, validation: bool = False, seed: int = 0) -> Task:
+    """Read a dataset into memory. Its own validation split, if it has one, is trained on unless it is to be scored."""
+    dataset = Dataset(path, split=None)
+    splits = np.array(dataset.splits)
+    train, scored = np.flatnonzero(splits != "test"), np.flatnonzero(splits == "test")
+    if validation and "validation" in dataset.splits:
+        train, scored = np.flatnonzero(splits == "train"), np.flatnonzero(splits == "validation")
+    elif validation and len(train):
+        train, scored = (
+            train[part] for part in validation_split(dataset.labels[train], dataset.groups[train], seed=seed)
+        )
+    scored_on = "validation" if validation else "test"
+    _check_classes(path, dataset, train, scored, scored_on)
+
+    samples = dataset.load()
+    if empty := sum(not len(events) for events in samples):
+        log.warning("%d of the samples in %s have no events. They are trained on and scored as they are.", empty, path)
+    width, height = np.maximum(extents(samples).max(axis=0), dataset.canvas_wh or 1).tolist()
+    if dataset.canvas_wh and (width, height) != tuple(dataset.canvas_wh):
+        log.warning("Some samples exceed the usual %d x %d. The canvas is %d x %d.", *dataset.canvas_wh, width, height)
+
+    def part(indices: NDArray[np.intp]) -> Part:
+        events, paths, rows = (
+            [column[index] for index in indices] for column in (samples, dataset.paths, dataset.rows)
+        )
+        return Part(events, dataset.labels[indices], dataset.groups[indices], paths, rows)
+
+    return Task(dataset, part(train), part(scored), scored_on, (width, height))
+
+
+def _check_classes(path: object, dataset: Dataset, train: NDArray[Any], scored: NDArray[Any], scored_on: str) -> None:
+    more = "Add samples, for instance by labelling more recordings, and export again."
+    trained, asked = (set(dataset.labels[indices].tolist()) for indices in (train, scored))
+
+    def names(labels: set[int]) -> str:
+        return ", ".join(dataset.classes[label] for label in sorted(labels))
+
+    if not trained:
+        raise DatasetError(f"{path} has no training samples. {more}")
+    if len(trained) < 2 or asked - trained:
+        missing = names(set(range(len(dataset.classes))) - trained) or "a second class"
+        raise DatasetError(f"{path} has no training samples of {missing}. {more}")
+    if not asked:
+        raise DatasetError(f"{path} has too few recordings or time blocks for a {scored_on} split. {more}")
+    if trained - asked:
+        log.warning("The %s split has no %s, so the score says nothing about them.", scored_on, names(trained - asked))
