@@ -25,7 +25,7 @@ from ncars_tools.formats.opening import SUFFIXES
 log = logging.getLogger(__name__)
 
 _THREADED_BYTES = 300_000
-_DECODED_IN_MEMORY = (".dat", ".bin", ".aedat")
+_DECODED_IN_MEMORY = (".dat", ".bin")
 _COMPANION = re.compile(r"(_aps\.dat|_em\.dat|_bbox\.npy|/annotation_\d+\.bin)$", re.IGNORECASE)
 
 
@@ -67,7 +67,7 @@ def read_folders(tree: Tree, listed: dict[str, Row]) -> Catalog:
 
 
 def read_file(tree: Tree, name: str) -> Events:
-    if tree.is_packed(name) and name.lower().endswith(_DECODED_IN_MEMORY):
+    if name.lower().endswith(_DECODED_IN_MEMORY):
         return decode_events(tree.read(name), f"{tree.root}/{name}")
     with tree.on_disk(name) as path:
         return read_events(path)
@@ -101,7 +101,7 @@ def _places(root: Path, folders: set[str]) -> dict[str, _Place]:
         if all(len(parts) < 2 for parts in paths.values()) or tops <= set(NCARS_CLASSES):
             break
         paths = {folder: parts[1:] for folder, parts in paths.items()}
-    own_split = _split_of_root(root)
+    own_split = split_of_root(root)
     return {folder: _place(parts, own_split) for folder, parts in paths.items()}
 
 
@@ -109,14 +109,16 @@ def _place(parts: list[str], own_split: str | None) -> _Place:
     splits = list(map(split_named, parts))
     # A lone folder called "train" is a class: trains are photographed too.
     split = next(filter(None, splits), None) if len(parts) > 1 else None
-    others = [part for part, named in zip(parts, splits, strict=True) if not split or named != split] or parts[-1:]
-    label = others[0] if others else None
+    place = splits.index(split) if split else 0
+    # The class is the first folder below the split's, or else the one above it.
+    below = [part for part, named in zip(parts[place:], splits[place:], strict=True) if not split or named != split]
+    label = next(iter(below or parts[place + 1 :] or parts[place - 1 : place]), None)
     if label and label.lower() in NCARS_CLASSES:
         label = label.lower()
     return _Place(split or own_split, label)
 
 
-def _split_of_root(root: Path) -> str | None:
+def split_of_root(root: Path) -> str | None:
     """One split's folder, given alone, is all of that split. A folder that is merely called "test" is not."""
     name = root.stem if root.is_file() else root.name
     split = split_named(name)

@@ -4,6 +4,7 @@ Beside those two it has `labels`, the columns of samples.csv under `samples/`, a
 """
 
 import io
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -51,7 +52,7 @@ def read_hdf5(path: Path) -> Catalog:
             or not {"path", "group"} <= columns.keys()
         ):
             raise ValueError("its tables disagree")
-    return Catalog(description, rows, _Reader(path, PerProcess(_open_events, path), offsets))
+    return Catalog(description, rows, _Reader(path, PerProcess(_OpenEvents, path), offsets))
 
 
 def write_hdf5(path: Path, catalog: Catalog, samples: Iterable[Events]) -> None:
@@ -66,7 +67,7 @@ def write_hdf5(path: Path, catalog: Catalog, samples: Iterable[Events]) -> None:
             events[len(events) - len(block) :] = block
             disk.check()
         label_of = {name: label for label, name in enumerate(catalog.description.classes)}
-        file.attrs["description"] = catalog.description.to_json()
+        file.attrs["description"] = np.bytes_(catalog.description.to_json())
         _write_column(file, "offsets", np.array(offsets, np.int64))
         _write_column(file, "labels", np.array([label_of[row["label"]] for row in catalog.rows], np.int32))
         _write_rows(file.create_group("samples", track_order=True), catalog.rows)
@@ -75,8 +76,9 @@ def write_hdf5(path: Path, catalog: Catalog, samples: Iterable[Events]) -> None:
 def attach_files(path: Path, files: dict[str, bytes]) -> None:
     """Keep under `files/` what would lie beside the dataset if it were a folder."""
     with _writing(path, "r+") as (file, _):
+        group = file.create_group("files")  # one made by the way would record the time
         for name, content in files.items():
-            file[f"files/{name}"] = np.frombuffer(content, np.uint8)
+            group[name] = np.frombuffer(content, np.uint8)
 
 
 def is_as_written(path: Path) -> bool:
@@ -109,28 +111,37 @@ def _damaged(path: Path, error: Exception) -> DatasetError:
     return DatasetError(f"{path} is damaged or incomplete: {error}. Copy it or write it again.")
 
 
-def _open_events(path: Path) -> Any:
-    return open_file(path)["events"].id
+class _OpenEvents:
+    """Reads through h5py's low-level calls, since slicing a compound dataset costs as much as unpacking it.
+
+    The selections are made once: a Ctrl-C that comes while h5py disposes of one is lost.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._events = open_file(path)["events"].id
+        self._in_file, self._in_memory = self._events.get_space(), self._events.get_space()
+        self._lock = threading.Lock()
+
+    def read(self, start: int, end: int) -> Events:
+        events = np.empty(end - start, EVENT_DTYPE)
+        with self._lock:
+            self._in_file.select_hyperslab((start,), events.shape)
+            self._in_memory.set_extent_simple(events.shape)
+            self._events.read(self._in_memory, self._in_file, events, _EVENT_TYPE)
+        return events
 
 
 @dataclass(frozen=True)
 class _Reader:
     path: Path
-    events: PerProcess[Any]
+    events: PerProcess[_OpenEvents]
     offsets: NDArray[np.int64]
 
     def __call__(self, index: int) -> Events:
-        # The low-level calls: slicing a compound dataset would cost as much as unpacking it.
-        start, end = self.offsets[index : index + 2].tolist()
-        events = np.empty(end - start, EVENT_DTYPE)
         try:
-            dataset = self.events.get()
-            selection = dataset.get_space()
-            selection.select_hyperslab((start,), events.shape)
-            dataset.read(h5py.h5s.create_simple(events.shape), selection, events, _EVENT_TYPE)
+            return self.events.get().read(*self.offsets[index : index + 2].tolist())
         except OSError as error:
             raise _damaged(self.path, error) from None
-        return events
 
 
 def _blocks(samples: Iterable[Events], offsets: list[int]) -> Iterator[Events]:
@@ -193,7 +204,8 @@ class _Disk(io.FileIO):
 def _writing(path: Path, mode: str) -> Iterator[tuple[h5py.File, _Disk]]:
     with _Disk(path, "w+" if mode == "w" else mode) as disk:
         try:
-            with h5py.File(disk, mode, rdcc_nbytes=0) as file:
+            # From HDF5 1.10 on, the file's own structure has checksums too.
+            with h5py.File(disk, mode, libver=("v110", "v110"), rdcc_nbytes=0) as file:
                 yield file, disk
         finally:
             disk.check()

@@ -23,6 +23,7 @@ from ncars_tools.errors import DatasetError
 log = logging.getLogger(__name__)
 
 _SHD_FILE = re.compile(r"shd_(train|test)\.h5", re.IGNORECASE)
+_WHOLE_SPLITS = (HDF5_FILE, "shd_train.h5", "shd_test.h5")
 _EXPECTED = "Give a dataset's folder, zip archive or HDF5 file."
 
 
@@ -54,11 +55,13 @@ def _shd_files(path: Path) -> list[Path]:
 
 def _read_tree(tree: Tree) -> Catalog:
     _open_archives(tree)
+    if inner := next((name for name in tree.names if name.lower().endswith(_WHOLE_SPLITS)), None):
+        raise DatasetError(f"{tree.root} has a dataset inside it, {inner}. Give that file, unpacked if it is zipped.")
     stored, listed = _own_records(tree)
-    if any(name.lower().endswith("/events.txt") for name in tree.names):
+    if names := _text_samples(tree):
         from ncars_tools.datasets.text import read_text
 
-        catalog = read_text(tree, listed, stored)
+        catalog = read_text(tree, names, listed, stored)
     elif is_gesture(tree):
         catalog = read_gesture(tree)
     elif sample_files(tree.names):
@@ -72,20 +75,22 @@ def _read_tree(tree: Tree) -> Catalog:
         for row in catalog.rows:
             row["split"] = row["split"].replace("validation", "test")
     if stored:
-        added = [name for name in catalog.description.classes if name not in stored.classes]
-        added = [name for name in added if any(row["label"] == name for row in catalog.rows)]
+        added = sorted({row["label"] for row in catalog.rows} - set(stored.classes))
         return replace(catalog, description=replace(stored, classes=(*stored.classes, *added)))
     return catalog
+
+
+def _text_samples(tree: Tree) -> list[str]:
+    return [name for name in tree.names if name.lower().endswith("/events.txt")]
 
 
 def _open_archives(tree: Tree) -> None:
     """Look inside zip files for samples that are not there unpacked. The N-CARS release is two zips in a zip."""
     for _ in range(2):
         archives = [name for name in tree.names if name.lower().endswith(".zip")]
-        if archives and (found := sample_files(tree.names)):
-            unpacked = {
-                split_named(part) for folder in {n.rpartition("/")[0] for n in found} for part in folder.split("/")
-            }
+        if archives and (found := sample_files(tree.names) or _text_samples(tree)):
+            folders = {name.rpartition("/")[0] for name in found}
+            unpacked = {split_named(part) for folder in folders for part in folder.split("/")}
             archives = [name for name in archives if split_named(Path(name).stem) not in {None, *unpacked}]
         if archives:
             tree.open_archives(archives)

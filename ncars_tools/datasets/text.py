@@ -14,6 +14,7 @@ from ncars_tools.datasets.catalog import (
     natural_order,
     split_named,
 )
+from ncars_tools.datasets.folders import split_of_root
 from ncars_tools.datasets.groups import validation_split
 from ncars_tools.datasets.manifest import complete_rows
 from ncars_tools.datasets.output import Output
@@ -28,16 +29,16 @@ log = logging.getLogger(__name__)
 SPLIT_FOLDERS = {"asynet": ("train", "val", "test"), "aegnn": ("training", "validation", "test")}
 
 
-def read_text(tree: Tree, listed: dict[str, Row], stored: Description | None) -> Catalog:
+def read_text(tree: Tree, names: list[str], listed: dict[str, Row], stored: Description | None) -> Catalog:
     description = stored or NCARS.description(NCARS_CLASSES)
     files = {name.lower(): name for name in tree.names}
-    names = [name for name in tree.names if name.lower().endswith("/events.txt")]
     # Our sequences are numbered across the splits, so this is the order they were written in.
-    names.sort(key=lambda name: natural_order(name.split("/")[-2] if stored else name))
+    names = sorted(names, key=lambda name: natural_order(name.split("/")[-2] if stored else name))
+    own_split = split_of_root(tree.root) or ""
     rows = []
     for name in names:
         folder = name.rpartition("/")[0]
-        split = next(filter(None, map(split_named, reversed(folder.split("/")))), "")
+        split = next(filter(None, map(split_named, reversed(folder.split("/")))), own_split)
         label = _read_label(tree, folder, files.get(f"{folder}/is_car.txt".lower()), description.classes)
         rows.append({"path": name, "label": label, "split": split})
     if len({bool(row["split"]) for row in rows}) > 1:

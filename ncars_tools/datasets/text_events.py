@@ -39,7 +39,7 @@ def decode_text(data: bytes, unit: TimeUnit | None, source: object) -> Events:
     if count and not (np.abs(p) <= 1).all():
         raise FormatError(f"{source} has polarities other than 0, 1 and -1. Its columns must be x y t p.")
     if unit == "s" or (unit is None and (t != np.rint(t)).any()):
-        t *= 1e6
+        t = t.clip(-_EXACT, _EXACT) * 1e6
     valid = (np.minimum(x, y) >= 0) & (np.maximum(x, y) <= MAX_COORDINATE) & (np.abs(t) < _EXACT)
     if not valid.all():
         log.warning("%s: dropped %d events with an impossible place or time.", source, count - valid.sum())
@@ -103,7 +103,7 @@ def _parse_lines(text: NDArray[np.uint8], numbers: NDArray[np.float64]) -> tuple
                 start = place = place + _ONE + np.uint64(text[place + _ONE] in (_MINUS, _PLUS))
                 power = 0
                 while _digit(text[place]) < _TEN:
-                    power = min(power * 10 + np.int64(_digit(text[place])), len(_POWERS))
+                    power = min(power * 10 + np.int64(_digit(text[place])), len(_POWERS))  # type: ignore[assignment]
                     place += _ONE
                 exponent += direction * power
             if place == start or (text[place] > _SPACE and text[place] != _COMMA):

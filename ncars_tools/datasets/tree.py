@@ -51,8 +51,11 @@ class Tree:
 
     def read(self, name: str) -> bytes:
         if name not in self._members:
-            with open(f"{self.root}/{name}", "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs as much again)
-                return file.readall()
+            try:
+                with open(f"{self.root}/{name}", "rb", buffering=0) as file:  # noqa: PTH123 (a Path is slow)
+                    return file.readall()
+            except OSError as error:
+                raise DatasetError(f"{self.root / name} cannot be read: {error.strerror}. Restore it.") from None
         with self._unzipping(name):
             return _read_member(*self._members[name])
 

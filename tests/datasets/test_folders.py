@@ -37,7 +37,14 @@ def class_files(counts, folder=""):
 
 @pytest.mark.parametrize(
     "nesting",
-    ["{0}/{1}/{2}", "n-cars_{0}/{1}/{2}", "n-cars_{0}/{0}/{1}/{2}", "a/b/n-cars_{0}/{1}/{2}", "{1}/{0}/{2}"],
+    [
+        "{0}/{1}/{2}",
+        "n-cars_{0}/{1}/{2}",
+        "n-cars_{0}/{0}/{1}/{2}",
+        "a/b/n-cars_{0}/{1}/{2}",
+        "{1}/{0}/{2}",
+        "{0} (1)/{0}/{1}/{2}",
+    ],
 )
 @pytest.mark.parametrize("case", [str, str.upper])
 def test_every_nesting_of_the_release_reads_alike(tmp_path, nesting, case):
@@ -86,6 +93,11 @@ def test_a_folder_of_classes_gets_a_fixed_split_by_runs_of_files(tmp_path):
     assert np.bincount(test.labels).tolist() == [10, 10, 20]
     assert not set(test.groups) & set(Dataset(root).groups)
     assert test.paths == Dataset(root.rename(tmp_path / "moved"), "test").paths
+
+
+def test_a_class_may_be_called_train_inside_the_splits(tmp_path):
+    root = write(tmp_path, {**class_files({"train": 2, "bus": 1}, "train/"), **class_files({"train": 1}, "test/")})
+    assert (Dataset(root).classes, Dataset(root, None).labels.tolist()) == (["bus", "train"], [0, 1, 1, 1])
 
 
 def test_cars_are_label_one_even_alone(tmp_path):
@@ -141,6 +153,7 @@ def test_an_empty_or_cut_sample_still_reads(release, caplog):
         ({"a_td.dat": "x"}, "a_td.dat", "single file"),
         ({"d.zip": "x"}, "d.zip", "cannot be unzipped"),
         ({"d.h5": "x"}, "d.h5", "damaged"),
+        ({"d/shd/shd_train.h5": "x"}, "d", "dataset inside it"),
         ({"d/project.sqlite": "x"}, "d", "ncars export"),
         ({"d/a/1.dat": "", "d/dataset.json": '{"made_by": "ncars-tools", "version": 2}'}, "d", "newer"),
         ({"d/a/1.dat": "", "d/dataset.json": '{"made_by": "ncars-tools"}'}, "d", "damaged"),

@@ -88,6 +88,9 @@ def test_text_is_what_the_public_loaders_expect(release, tmp_path):
         table = np.loadtxt(tmp_path / name / "test/sequence_27/events.txt")
         assert np.array_equal(table.T, [events["x"], events["y"], events["t"] / per_second, events["p"]])
         assert (tmp_path / name / "test/sequence_27/is_car.txt").read_text() == "1"
+    shutil.move(shutil.make_archive(tmp_path / "download", "zip", tmp_path / "a"), tmp_path / "a")
+    assert len(Dataset(tmp_path / "a", None)) == 28
+    assert len(Dataset(tmp_path / "a/test", "test")) == 8
     assert not set(Dataset(tmp_path / "a").groups) & set(Dataset(tmp_path / "a", "validation").groups)
 
 

@@ -2,8 +2,10 @@ import itertools
 import re
 import signal
 import struct
+import time
 from dataclasses import replace
 
+import h5py
 import numpy as np
 import pytest
 from PIL import Image
@@ -112,6 +114,14 @@ def test_exporting_again_gives_the_same_bytes_and_spares_a_users_file(ncars, pro
     write(tmp_path / "out", {"notes.txt": "mine"})
     assert "notes.txt was added" in ncars(*arguments, fails=True)
     assert files_of(tmp_path / "out") == first | {"notes.txt": b"mine"}
+
+
+def test_a_single_file_holds_the_card_and_no_clock_time(project, tmp_path):
+    first = files_of(export(project, tmp_path / "one.h5", "hdf5", True).written.path)
+    time.sleep(1.01)  # HDF5 can stamp its objects, to the second
+    assert files_of(export(project, tmp_path / "one.h5", "hdf5", True).written.path) == first
+    with h5py.File(tmp_path / "one.h5") as file:
+        assert file["files/README.md"][:].tobytes().startswith(b"# Dataset card")
 
 
 def test_the_project_itself_is_no_place_to_export_to(project):
