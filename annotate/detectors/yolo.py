@@ -20,6 +20,7 @@ from ncars_tools.boxes import clip_boxes
 from ncars_tools.hardware import best_device
 
 _NMS_IOU = 0.7
+_LEAST_STRIDE = 32
 
 
 def import_ultralytics() -> None:
@@ -49,7 +50,7 @@ class YoloDetector:
         self.device = best_device()
         self.model = model.float().fuse(verbose=False).eval().to(self.device)
         self.names = list(model.names.values())
-        stride = int(model.stride.max())
+        stride = max(int(model.stride.max()), _LEAST_STRIDE)
         size = image_size or np.max(checkpoint.get("train_args", {}).get("imgsz", 640))
         self.letterbox = LetterBox((-(-int(size) // stride) * stride,) * 2, auto=True, stride=stride)
 

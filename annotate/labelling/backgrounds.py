@@ -7,6 +7,7 @@ to its row and its event count. A car that finds none nearby asks again in the n
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -23,14 +24,39 @@ from ncars_tools.protocol import BACKGROUND, CropBox
 # A place costs 1 for being off by either. The cost of events is squared: a classifier sees them, but not the row.
 _EVENTS_OFF = 0.07
 _ROWS_OFF = 0.03  # of the sensor's height
-_FIRST_TOLERANCE = 4.0
+_FIRST_TOLERANCE = 12.0
 _OBJECT_TOLERANCE = 25.0
 _RETRIES_PER_PIECE = 64
 _OBJECT_SHARE = 0.25
 _OBJECT_FILLS = 0.3  # of the crop's width or height, or it would be lost in it
+_MATCHED_RATIO = 1.25
+_UNMATCHED_SHARE = 0.08
+_UNMATCHED_FLOOR = 20  # a short clip of one car keeps its samples
 _CLEARANCE = 2
 _GRID_STEP = 3
 _NEAR_COPY_IOU = 0.4
+
+
+class Pair(NamedTuple):
+    car: Sample
+    background: Sample | None
+
+    @property
+    def mismatch(self) -> float:
+        """The larger event count over the smaller."""
+        if self.background is None:
+            return np.inf
+        return max(self.car.events, self.background.events) / min(self.car.events, self.background.events)
+
+
+def without_leak(pairs: list[Pair]) -> list[Pair]:
+    """Leave out the worst matches where so many cars are busier than any background that the count tells the label.
+
+    A few are kept in any case: they can raise a guess from the count by at most half their share.
+    """
+    ranked = sorted(pairs, key=lambda pair: pair.mismatch)
+    matched = sum(pair.mismatch <= _MATCHED_RATIO for pair in ranked)
+    return ranked[: matched + max(int(_UNMATCHED_SHARE * matched), _UNMATCHED_FLOOR)]
 
 
 @dataclass
@@ -56,8 +82,8 @@ class Backgrounds:
         self._taken: defaultdict[int, list[tuple[int, ...]]] = defaultdict(list)
         self._cars = self._on_objects = 0
 
-    def take(self, windows: Windows, cars: Iterable[Sample]) -> Iterator[Sample]:
-        """The backgrounds of one piece, for its own `cars` and for those still waiting."""
+    def take(self, windows: Windows, cars: Iterable[Sample]) -> Iterator[Pair]:
+        """Find backgrounds in one piece, for its own `cars` and for those still waiting."""
         debts = [_Debt(car) for car in cars]
         self._cars += len(debts)
         debts += [self.owed.popleft() for _ in range(min(len(self.owed), _RETRIES_PER_PIECE))]
@@ -70,11 +96,11 @@ class Backgrounds:
             reach = int(min(rows_off * debt.tolerance, windows.recording.height))
             corners = (0, row - reach, windows.recording.width, row + reach)
             if place := self._place(ground, debt.car, range(len(windows.instants)), corners, rows_off, debt.tolerance):
-                yield self._sample(ground, *place)
+                yield Pair(debt.car, self._sample(ground, *place))
             else:
-                self.owed.append(_Debt(debt.car, min(debt.tolerance * 2.5, 1e9)))
+                self.owed.append(_Debt(debt.car, min(debt.tolerance * 2, 1e9)))
 
-    def _on_other_objects(self, ground: _Ground, debts: list[_Debt]) -> Iterator[Sample]:
+    def _on_other_objects(self, ground: _Ground, debts: list[_Debt]) -> Iterator[Pair]:
         """Pay some debts with crops about people, signs and lights. They too have a car's size."""
         instants = ground.windows.instants
         objects = self.scene.between(ground.windows.number * PIECE_US, (ground.windows.number + 1) * PIECE_US - 1)
@@ -94,8 +120,7 @@ class Backgrounds:
                 ground, debts[best].car, range(frame, frame + 1), corners, np.inf, _OBJECT_TOLERANCE
             ):
                 self._on_objects += 1
-                del debts[best]
-                yield self._sample(ground, *place, score=other["score"])
+                yield Pair(debts.pop(best).car, self._sample(ground, *place, score=other["score"]))
 
     def _ground(self, windows: Windows) -> _Ground:
         # Vehicles move during a window, so their boxes of the frames before and after count too.

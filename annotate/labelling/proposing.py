@@ -6,11 +6,11 @@ from itertools import chain, cycle, islice
 
 import numpy as np
 
-from annotate.labelling.backgrounds import Backgrounds
+from annotate.labelling.backgrounds import Backgrounds, Pair, without_leak
 from annotate.labelling.positives import Positives
 from annotate.labelling.scene import Scene
 from annotate.labelling.windows import Windows
-from annotate.project import Project, Recording, Sample
+from annotate.project import Project, Recording
 from annotate.project.pieces import PIECE_US
 from ncars_tools.parallel import ordered_map
 from ncars_tools.progress import progress
@@ -28,21 +28,24 @@ def propose(project: Project, recording: Recording, scene: Scene, margin: float,
     numbers = np.unique(scene.instants // PIECE_US).tolist()
     read = partial(Windows.read, project, recording, instants)
 
-    samples: list[Sample] = []
+    pairs: list[Pair] = []
     pieces = ordered_map(read, numbers, jobs=jobs)
     for windows in progress(pieces, "Sampling", total=len(numbers), unit="s", unit_scale=PIECE_US / 1e6):
-        cars = list(positives.take(windows))
-        samples += chain(cars, backgrounds.take(windows, cars))
+        pairs += backgrounds.take(windows, positives.take(windows))
     for number in islice(cycle(reversed(numbers)), _EXTRA_PIECES):
         if backgrounds.owed:
-            samples += backgrounds.take(read(number), [])
+            pairs += backgrounds.take(read(number), [])
+    pairs += [Pair(debt.car, None) for debt in backgrounds.owed]
+    kept = pairs if project.settings.sampling.dense else without_leak(pairs)
+    positives.dropped["no background as busy"] = len(pairs) - len(kept)
+    samples = sorted(filter(None, chain(*kept)), key=lambda sample: (sample.box_us, sample.xyxy))
 
     with project.transaction() as db:
         db.execute("DELETE FROM objects WHERE recording = ?", (recording.name,))
     objects = scene.object_boxes(project.settings)
     while batch := list(islice(objects, _OBJECTS_PER_WRITE)):
         project.add_objects(recording, batch)
-    details = {"dropped": dict((+positives.dropped).most_common()), "backgrounds_short": len(backgrounds.owed)}
+    details = {"dropped": dict((+positives.dropped).most_common()), "backgrounds_short": 2 * len(kept) - len(samples)}
     with project.transaction():
-        project.add_samples(sorted(samples, key=lambda sample: sample.box_us))
+        project.add_samples(samples)
         return project.save_recording(replace(recording, stage="done", details=recording.details | details))

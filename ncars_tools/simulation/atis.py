@@ -15,7 +15,7 @@ from ncars_tools.formats.dat import dat_writer
 
 Frame = tuple[int, NDArray[Any]]
 
-_GAMMA, _BLACK_LEVEL = 2.2, 20
+_GAMMA, _BLACK_LEVEL = 2.2, 90
 _THRESHOLD_MISMATCH = 0.1
 _WHITE_EXPOSURE_US = 150  # puts mid-gray near the 750 us measured on a real ATIS
 _DELAY_SHARE = 0.81  # from the change event to the first crossing, as a share of the exposure; also measured

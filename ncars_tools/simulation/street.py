@@ -48,8 +48,8 @@ def _ground(rng: Generator) -> Mesh:
 def _buildings(rng: Generator, side: int, block_z: float) -> Iterator[Thing]:
     edges = np.linspace(0, _BUILT_M, 5) + np.r_[0, rng.uniform(-3, 3, 3), 0]
     for start, length in zip(edges[:-1], np.diff(edges), strict=True):
-        floors, wall, pitch = int(rng.integers(2, 5)), rng.uniform(115, 200), rng.uniform(2.4, 3.6)
-        height, window = 3.1 * floors + 0.6, wall * rng.uniform(0.5, 0.75)
+        floors, wall, pitch = int(rng.integers(2, 5)), rng.uniform(150, 240), rng.uniform(1.9, 2.8)
+        height, window = 3.1 * floors + 0.6, wall * rng.uniform(0.1, 0.35)
         mesh = Mesh()
         mesh.add(facing(0, 0, side * 14, height), wall * 0.85, (0, 0, -1))
         mesh.add(alongside(0, 0, length, height), wall)
@@ -100,12 +100,12 @@ def _pavement_life(rng: Generator, side: int, block_z: float) -> Iterator[Thing]
 
 
 def _foliage(mesh: Mesh, rng: Generator, y: float, radius: float, clumps: int) -> Mesh:
-    shade = rng.uniform(65, 105)
+    shade = rng.uniform(45, 85)
     mesh.add(disc((0, y, 0), radius, radius * 0.9), shade)
     for angle, reach, size, light in rng.random((clumps, 4)):
         x, rise = np.sqrt(reach) * radius * np.array([np.cos(2 * np.pi * angle), 0.9 * np.sin(2 * np.pi * angle)])
         size = radius * (0.14 + 0.2 * size)
-        mesh.add(disc((x, y + rise, 0), size, size * 0.8), shade * (0.8 + 0.4 * light + 0.15 * rise / radius))
+        mesh.add(disc((x, y + rise, 0), size, size * 0.8), shade * (0.4 + 1.9 * light**2 + 0.15 * rise / radius))
     return mesh
 
 
