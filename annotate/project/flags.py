@@ -31,7 +31,7 @@ def hint_flagger(project: Project) -> Callable[[Sample], tuple[str, ...]]:
     def flags(sample: Sample) -> tuple[str, ...]:
         detected = sample.label != BACKGROUND and sample.score is not None
         raised = (
-            sample.vehicle_gap is not None and sample.vehicle_gap < 8,
+            sample.vehicle_gap is not None and sample.vehicle_gap < 4,
             detected and (sample.score or 0) < low_score,
             detected and (sample.score_spread or 0) > 0.15,
             (sample.stale or 0) > 0.5,

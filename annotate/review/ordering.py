@@ -1,6 +1,8 @@
 """Which samples are likeliest to be wrong. A background thread learns this from the decisions made so far."""
 
 import logging
+import os
+import sys
 import threading
 import time
 from contextlib import AbstractContextManager
@@ -16,6 +18,7 @@ from annotate.review.table import ACCEPTED, DISPUTED, FLAG_BITS, GONE, REJECTED,
 from ncars_tools.errors import NcarsError
 from ncars_tools.events import Events
 from ncars_tools.parallel import core_count
+from ncars_tools.protocol import CropBox
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +27,7 @@ _HINTS = np.array([FLAG_BITS[reason] for reason in REASONS if reason not in (TOU
 _PRIOR = np.array([0.0, 1.0, 1.0, *[1.0] * len(_HINTS)])
 _PRIOR_PRECISION = np.array([0.1, 10.0, 1.0, *[0.5] * len(_HINTS)])
 _NO_BELIEF = 0.02
-_SEEN_WEIGHT = 3.0
+_SEEN_WEIGHT = 1.1  # just enough to mark a label as confirmed: those seen first are the least typical
 _BATCH = 64
 _REST_PER_FIT = 4
 
@@ -57,7 +60,8 @@ class Ordering:
         self.note = "by the hints alone"
         self.fits = 0
         self._belief, self._weights = np.zeros(0), _PRIOR
-        self._described: dict[int, tuple[object, NDArray[np.float32]]] = {}
+        self._descriptions = np.zeros((0, 0), np.float32)
+        self._described: dict[int, CropBox] = {}
         self._wanted, self._stopped = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._keep_learning, name="ordering", daemon=True)
 
@@ -103,9 +107,8 @@ class Ordering:
         trust = np.where(np.isin(rows["state"], (REJECTED, DISPUTED)), 0, np.where(rows["seen"], _SEEN_WEIGHT, 1))
         numbers: dict[str, int] = {}
         groups = [numbers.setdefault(sample.group, len(numbers)) for sample in samples]
-        descriptions = np.stack([self._described[row][1] for row in present.tolist()])
         with threadpool_limits(max(core_count() // 2, 1)):  # the browser and the server need the rest
-            suspicion = suspicion_from(descriptions, rows["label"], groups, trust)
+            suspicion = suspicion_from(self._descriptions.take(present, axis=0), rows["label"], groups, trust)
         # What is learnt is how well the evidence foretold an error in the label that was proposed.
         belief = np.full(len(everything), _NO_BELIEF)
         if suspicion.any():
@@ -127,17 +130,18 @@ class Ordering:
         """Compute the features of crops that are new or have moved. False if stopped on the way."""
         from features.checks import describe
 
-        stale = [row for row, each in samples.items() if self._described.get(row, (None,))[0] != each.xyxy]
+        stale = [row for row, each in samples.items() if self._described.get(row) != each.xyxy]
         for first in range(0, len(stale), _BATCH):
             if self._stopped.is_set():
                 return False
             if not self.fits:
                 self.note = f"by the hints; the classifier has read {first / len(stale):.0%}"
             batch = stale[first : first + _BATCH]
-            descriptions = describe([self._events(samples[row]) for row in batch], jobs=1)
-            self._described.update(
-                (row, (samples[row].xyxy, each)) for row, each in zip(batch, descriptions, strict=True)
-            )
+            fresh = describe([self._events(samples[row]) for row in batch], jobs=1)
+            if stale[-1] >= len(self._descriptions):
+                self._descriptions = np.resize(self._descriptions, (stale[-1] + 1, fresh.shape[1]))
+            self._descriptions[batch] = fresh
+            self._described.update((row, samples[row].xyxy) for row in batch)
         return True
 
     def _events(self, sample: Sample) -> Events:
@@ -146,6 +150,8 @@ class Ordering:
         return self.table.ledger.project.sample_events(sample)
 
     def _keep_learning(self) -> None:
+        if sys.platform == "linux":  # where a thread has a priority of its own
+            os.nice(10)
         while self._wanted.wait() and not self._stopped.is_set():
             self._wanted.clear()
             try:

@@ -45,3 +45,5 @@ CREATE TRIGGER actions_stay BEFORE DELETE ON actions BEGIN SELECT RAISE(ABORT, '
 CREATE TRIGGER actions_are_final BEFORE UPDATE ON actions BEGIN SELECT RAISE(ABORT, 'append only'); END;
 CREATE TRIGGER decisions_stay BEFORE DELETE ON decisions BEGIN SELECT RAISE(ABORT, 'append only'); END;
 CREATE TRIGGER decisions_are_final BEFORE UPDATE ON decisions BEGIN SELECT RAISE(ABORT, 'append only'); END;
+CREATE TRIGGER audits_stay BEFORE DELETE ON audit_samples BEGIN SELECT RAISE(ABORT, 'append only'); END;
+CREATE TRIGGER audits_are_final BEFORE UPDATE ON audit_samples BEGIN SELECT RAISE(ABORT, 'append only'); END;

@@ -3,10 +3,12 @@
 import { $ } from "./dom.js";
 import { Refused, state } from "./state.js";
 
+const NOTICEABLE_MS = 100;
 const RETRY_MS = 1000;
 const TIMEOUT_MS = 20000;
 const GONE = "The server does not answer. Check that `ncars review` is still running, and any SSH tunnel to it.";
 
+export let saving = false;
 const failing = new Set();
 const stopped = $("#stopped");
 stopped.onclose = () => failing.size && stopped.showModal();
@@ -45,7 +47,9 @@ async function send(path, body) {
 /** The request's name makes the server count it once, however often it has to be sent. */
 export async function save(path, fields = {}) {
   const request = crypto.getRandomValues(new Uint32Array(4)).join("-");
-  showSaved("saving", "Saving…");
+  // Said only when it lasts: drawing it at once would hold up the answer, and flicker.
+  saving = true;
+  const notice = setTimeout(() => failing.size || showSaved("saving", "Saving…"), NOTICEABLE_MS);
   try {
     const receipt = await ask(`save/${path}`, { ...fields, request });
     showSaved("saved", `✓ ${{ undo: "Undone", redo: "Redone" }[path] ?? "Saved"}: ${receipt.summary}`);
@@ -54,6 +58,9 @@ export async function save(path, fields = {}) {
   } catch (error) {
     showSaved("failed", "Not saved");
     throw error;
+  } finally {
+    saving = false;
+    clearTimeout(notice);
   }
 }
 

@@ -1,6 +1,6 @@
 // Starting up, and keeping in step with the server.
 
-import { announce, ask } from "./api.js";
+import { announce, ask, saving } from "./api.js";
 import "./commands.js";
 import { $ } from "./dom.js";
 import { hasMarks } from "./grid.js";
@@ -15,7 +15,7 @@ addEventListener("status", () => {
   work.showHeading();
 });
 
-addEventListener("beforeunload", (event) => (hasMarks() || $("#saved").dataset.state === "saving") && event.preventDefault());
+addEventListener("beforeunload", (event) => (hasMarks() || saving) && event.preventDefault());
 
 $("#size").onchange = () =>
   inTurn(() => {
