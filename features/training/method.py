@@ -64,9 +64,9 @@ class NetworkMethod(Method):
     def fit(self, samples: Sequence[Events], labels: ArrayLike, groups: ArrayLike | None = None) -> Self:
         self._check_parameters()
         targets, groups = self._encode(samples, labels, groups)
-        training, validation = validation_split(targets, groups, self.validation_share, int(self.seed))
-        if not self.validation_share:
-            training, validation = np.arange(len(targets)), np.arange(0)
+        training, validation = np.arange(len(targets)), np.arange(0)
+        if self.validation_share:
+            training, validation = validation_split(targets, groups, self.validation_share, int(self.seed))
         steps = min(max(round(len(training) / self.batch_size), _FEWEST_BATCHES), len(training))
 
         def losses(epoch: int) -> Iterator[Tensor]:
