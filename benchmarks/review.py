@@ -1,7 +1,7 @@
 """How long the review page takes to answer, in Chromium: `python -m benchmarks.review DATASET_OR_PROJECT`.
 
 It works on a copy. Times run on the page's own clock from the key press: to the server's word that the decision is on
-disk (confirmed), and to the end of the first frame drawn with the new tiles (shown).
+disk (confirmed), and to the end of the first frame drawn with the result (shown).
 """
 
 import argparse
@@ -9,44 +9,106 @@ import os
 import shutil
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
 from annotate.importing import import_dataset
 from annotate.project.store import DATABASE_NAME
-from tests.review.driving import chromium, running_review, settle, sign_in
+from tests.review.driving import chromium, press, running_review, settle, sign_in
+
+TILES = 48
 
 STOPWATCH = """() => {
     let pressed, confirmed, report;
-    addEventListener("keydown", (event) => {
-        [pressed, confirmed] = [event.timeStamp, NaN];
-        window.lap = new Promise((resolve) => (report = resolve));
-    }, true);
+    addEventListener("keydown", (event) => ([pressed, confirmed] = [event.timeStamp, NaN]), true);
     const watch = (id, act) => new MutationObserver(act).observe(document.getElementById(id), { childList: true });
     watch("saved", ([{ target }]) => target.dataset.state === "saved" && (confirmed = performance.now() - pressed));
-    const drawn = () => requestAnimationFrame(() => {
-        scheduler.postTask(() => report([confirmed, performance.now() - pressed]), { priority: "user-blocking" });
-    });
-    watch("grid", drawn);
-    watch("scene", drawn);
+    window.arm = (id) => {
+        window.lap = new Promise((resolve) => (report = resolve));
+        watch(id, (_, observer) => {
+            observer.disconnect();
+            const stop = () => report([confirmed, performance.now() - pressed]);
+            requestAnimationFrame(() => scheduler.postTask(stop, { priority: "user-blocking" }));
+        });
+    };
 }"""
 
 
-def lap(page, key, pause_s):
-    time.sleep(pause_s)
-    page.keyboard.press(key)
-    times = page.evaluate("() => window.lap")
-    settle(page)
-    return times
+class Timed:
+    """A page, and the laps taken on it by the name of the action."""
+
+    def __init__(self, page, pause_s):
+        self.page, self.pause_s, self.laps = page, pause_s, defaultdict(list)
+        page.evaluate(STOPWATCH)
+
+    def lap(self, action, key, changes="grid", hurried=False):
+        """Press a key, and time it until the element with the id `changes` has been redrawn."""
+        self.page.evaluate("id => arm(id)", changes)
+        time.sleep(0 if hurried else self.pause_s)
+        self.page.keyboard.press(key)
+        self.laps[action].append(self.page.evaluate("() => window.lap"))
+        settle(self.page)
+
+    def waiting(self):
+        return int(self.page.inner_text("[data-view=queue] span").replace(",", ""))
+
+    def accept(self, action, hurried=False):
+        if self.waiting() < 4 * TILES:  # a small project must not run out
+            press(self.page, *"zzzz")
+        self.lap(action, "Enter", hurried=hurried)
+
+    def show(self):
+        print(f"{'ms: median, 95th percentile, most':44}{'n':>5}   {'confirmed':>20}   {'shown':>20}")
+        for action, laps in self.laps.items():
+            cells = (
+                "" if np.isnan(each).all() else "{:6.1f} {:6.1f} {:6.1f}".format(*np.percentile(each, (50, 95, 100)))
+                for each in np.array(laps, float).T
+            )
+            print(f"{action:44}{len(laps):5}   " + "   ".join(f"{cell:20}" for cell in cells))
 
 
-def show(title, laps):
-    cells = (
-        "" if np.isnan(column).all() else "{:6.1f} {:6.1f} {:6.1f}".format(*np.percentile(column, (50, 95, 100)))
-        for column in np.array(laps, float).T
-    )
-    print(f"{title:44}{len(laps):5}   " + "   ".join(f"{cell:20}" for cell in cells), flush=True)
+def time_grid(timed, pages):
+    for _ in range(pages):
+        timed.accept("accept, while it learns from the decisions")
+    for _ in range(pages // 3):
+        timed.accept("accept at once, with no time to prefetch", hurried=True)
+    for action, key in (("undo", "z"), ("redo", "y"), ("change the view", "v"), ("change the view", "Shift+v")) * 5:
+        timed.lap(action, key)
+    press(timed.page, "f")
+    for key in ("ArrowDown", "ArrowUp") * 5:
+        timed.lap("filter", key)
+    press(timed.page, "Escape")
+
+
+def time_detail(timed):
+    page = timed.page
+    for _ in range(10):
+        timed.lap("open in detail", "d", "scene")
+        if page.is_visible("#scrubber"):
+            key = "ArrowRight" if page.input_value("#instant") < "2" else "ArrowLeft"
+            timed.lap("scrub by a frame", key, "scene")
+            press(page, "Home")
+            timed.lap("crop again", "b", "crop")
+            if page.is_enabled("[data-do=confirm]"):
+                timed.lap("save a box", "Enter", "scene")
+            else:
+                press(page, "Escape")
+        press(page, "Escape", "ArrowRight")
+
+
+def time_audit(timed):
+    page = timed.page
+    for _ in range(3):
+        timed.lap("open the audit's dialog", "a", "audit-offer")
+        page.fill("#audit-size", str(TILES))
+        timed.lap("start an audit", "Enter")
+        press(page, "Shift+Digit0")
+        timed.lap("finish an audit", "Enter", "audit-offer")
+        page.focus("#audit-rest")
+        timed.lap("accept the rest", "Enter")
+        timed.lap("undo that", "z")
 
 
 def sync_ms(folder):
@@ -60,36 +122,28 @@ def sync_ms(folder):
 
 
 def measure(folder, pages, pause_s):
-    began = time.perf_counter()
-    with running_review(folder, "--port", "0") as (_, link), chromium() as browser:
+    print(f"A synced write takes {sync_ms(folder):.1f} ms.")
+    with chromium() as browser:
         page = browser.new_page(viewport={"width": 1920, "height": 1080})
-        sign_in(page, link, "benchmark")
-        print(f"{page.locator('#grid .tile').count()} tiles a page; a synced write takes {sync_ms(folder):.1f} ms")
-        print(f"{'ms: median, 95th percentile, most':44}{'n':>5}   {'confirmed':>20}   {'shown':>20}")
-        page.evaluate(STOPWATCH)
-
-        laps = []
-        while "by the hints;" in (note := page.inner_text("#ordering")) or "alone" in note:
-            laps.append(lap(page, "Enter", pause_s))
-        ordered_s = time.perf_counter() - began
-        if laps:
-            show("accept, while the classifier starts", laps)
-        show("accept, while it learns from the decisions", [lap(page, "Enter", pause_s) for _ in range(pages)])
-        show("accept at once, with no time to prefetch", [lap(page, "Enter", 0) for _ in range(pages // 2)])
-        show("undo", [lap(page, "z", pause_s) for _ in range(pages // 4)])
-        show("change the view", [lap(page, "v" if turn % 2 == 0 else "Shift+v", pause_s) for turn in range(20)])
-        laps = []
-        for _ in range(10):
-            laps.append(lap(page, "d", pause_s))
-            page.keyboard.press("Escape")
-            page.keyboard.press("ArrowRight")
-        show("open in detail", laps)
-        print(f"The classifier's order was ready {ordered_s:.0f} s after the command was given.")
+        began = time.perf_counter()
+        with running_review(folder, "--port", "0") as (_, link):
+            sign_in(page, link, "benchmark")
+            shown_s = time.perf_counter() - began
+            assert page.locator("#grid .tile").count() == TILES
+            timed = Timed(page, pause_s)
+            while "by classifier" not in page.inner_text("#ordering"):
+                timed.accept("accept, while the classifier starts")
+            ordered_s = time.perf_counter() - began
+            print(f"After the command: the first page in {shown_s:.1f} s, the classifier's order in {ordered_s:.0f} s.")
+            time_grid(timed, pages)
+            time_detail(timed)
+            time_audit(timed)
+            timed.show()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", type=Path, help="a dataset to import, or a project")
+    parser.add_argument("source", type=Path, help="a dataset to import, or a project of 500 samples or more")
     parser.add_argument("--pages", type=int, default=100)
     parser.add_argument("--pause", type=float, default=0.3, help="seconds spent looking at a page")
     options = parser.parse_args()
@@ -99,6 +153,7 @@ def main():
             shutil.copytree(options.source, folder)
         else:
             import_dataset(options.source, folder)
+        os.sync()  # or the first decisions would wait for the copy to reach the disk
         measure(folder, options.pages, options.pause)
 
 

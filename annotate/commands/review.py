@@ -55,16 +55,19 @@ def command(folder: Path, port: int | None, host: str, no_browser: bool) -> None
         else:
             click.echo("This address is open to the network and not encrypted: whoever has the link can review.")
         click.echo("Press Ctrl+C to stop.")
-        if not no_browser:
+        if not no_browser and _has_screen():
             threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
 
-        # A decision must wait neither for the learning thread's turn to end nor for a sweep over every sample.
+        # A decision must wait neither for the next page's pictures nor for a sweep over every sample.
         sys.setswitchinterval(0.0002)
         gc.freeze()
-        desk.ordering.start()
-        with suppress(KeyboardInterrupt):
+        with suppress(KeyboardInterrupt), desk.ordering.learning():
             server.run(sockets=[listener])
-        desk.ordering.stop()
 
     click.echo("\n".join(["", *review_summary(project).lines()]))
     next_step("export", folder, "dataset")
+
+
+def _has_screen() -> bool:
+    """Without one, `webbrowser` would hand this terminal to a text browser."""
+    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))

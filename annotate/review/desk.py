@@ -57,8 +57,7 @@ class Desk:
     def current(self) -> Iterator[None]:
         """Hold the ledger and the table still, and up to date."""
         with self._lock:
-            if self.table.refresh():
-                self.ordering.nudge()
+            self.table.refresh()
             yield
 
     def outcome(self, sample_id: str) -> Outcome:

@@ -117,7 +117,7 @@ class Pages:
         if view == "second":  # at random, so that the agreement speaks for all of the work
             return candidates[np.argsort(self.table.rows["shuffle"][candidates])[:size]].tolist()
         chosen: dict[int, None] = {}
-        for row in self.ordering.ranked(candidates)[:size].tolist():
+        for row in self.ordering.ranked(candidates, size).tolist():
             track = self.table.track_rows(row)
             chosen |= dict.fromkeys([row, *track[free[track]].tolist()])
             if len(chosen) >= size:

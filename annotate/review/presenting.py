@@ -36,7 +36,7 @@ def status(desk: Desk, reviewer: str) -> Json:
             "undo": undo and undo.summary,
             "redo": redo and redo.summary,
             "audit_size": len(audit.drawn) if audit else 0,
-            "ordering": {"note": desk.ordering.note, "fits": desk.ordering.fits},
+            "ordering": {"note": desk.ordering.note, "lessons": desk.ordering.lessons},
             "others": desk.pages.others(reviewer),
         }
 
@@ -106,13 +106,14 @@ def scene(desk: Desk, reviewer: str, view: View, sample_id: str, box_us: int) ->
         near = [each.sample.sample_id for each in samples_near(desk.table, sample.recording, box_us)]
         blind = sample_id in withheld
         others = [] if blind else _facts(desk, reviewer, view, [each for each in near if each not in withheld])
+    vehicles = [] if blind else desk.project.objects(recording, box_us)
     instants = instants_us(recording, desk.project.settings.protocol, sample.box_us)
     return scene_pictures(desk.project, sample, box_us) | {
         "size": recording.sensor_wh,
         "box_us": box_us,
         "instants": [instants.start, instants.stop - 1, instants.step],
         "samples": others,
-        "vehicles": [] if blind else [each.xyxy for each in desk.project.objects(recording, box_us)],
+        "vehicles": [{"xyxy": each.xyxy, "sure": each.sure} for each in vehicles],
     }
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from annotate.project.decisions import outcomes
 from annotate.review.desk import Verdict
+from annotate.review.learning import Learner
 
 TOKEN = "0123456789abcdef"
 
@@ -34,3 +35,8 @@ def as_proposed(desk, sample_ids, shown="unreviewed"):
 
 def log_length(project):
     return project.db.execute("SELECT count(*) FROM actions").fetchone()[0]
+
+
+def learn(desk):
+    with desk.current():
+        desk.ordering.adopt(Learner(desk.table).learn())

@@ -97,6 +97,13 @@ def test_nothing_that_was_decided_can_be_taken_out(project, desk, car, statement
         project.db.execute(statement)
 
 
+@pytest.mark.parametrize("statement", ["DELETE FROM audit_samples", "UPDATE audit_samples SET draw = NULL"])
+def test_an_audits_draw_cannot_be_changed(project, desk, statement):
+    desk.start_audit("a", 5)
+    with pytest.raises(sqlite3.IntegrityError):
+        project.db.execute(statement)
+
+
 def test_a_track_verdict_reaches_the_rest_as_unseen_and_overrules_nobody(project, desk, car):
     early, late = (sample_at(project, t_us, "cars").sample_id for t_us in (100_000, 700_000))
     desk.decide("b", [Verdict(early, "cars")])

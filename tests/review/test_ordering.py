@@ -1,13 +1,12 @@
-import threading
+import multiprocessing
+import time
 
-import numpy as np
 import pytest
 
-import features.checks
 from annotate.project.flags import DISAGREES
 from annotate.review.desk import Desk, Verdict
 from annotate.review.pages import Selection
-from tests.review.projects import add_copy, as_proposed, outcome_of, sample_at, states
+from tests.review.projects import add_copy, as_proposed, learn, outcome_of, sample_at, states
 
 
 @pytest.mark.parametrize(
@@ -31,7 +30,7 @@ def test_the_classifier_puts_flipped_labels_first_and_drops_nothing(project):
     flipped = {sample_at(project, t_us, "background").sample_id for t_us in (400_000, 2_500_000)}
     project.db.executemany("UPDATE samples SET label = 'cars' WHERE sample_id = ?", [(each,) for each in flipped])
     desk = Desk(project)
-    desk.ordering.learn()
+    learn(desk)
     assert set(desk.page("a", size=2).sample_ids) == flipped
     assert states(project) == {"unreviewed": 52}
     desk.decide("a", [Verdict(each, None) for each in flipped])
@@ -47,23 +46,34 @@ def test_the_order_learns_which_reason_finds_errors(project, desk, telling, idle
     }
     desk.page("a")
     desk.decide("a", [*as_proposed(desk, ids[idle][:9]), *(Verdict(each, None) for each in ids[telling][:9])])
-    desk.ordering.learn()
+    learn(desk)
     assert set(desk.page("a", size=3).sample_ids) == set(ids[telling][9:])
 
 
-def test_pages_and_decisions_go_on_while_the_classifier_is_fitted(project, desk, monkeypatch):
-    fitting, release = threading.Event(), threading.Event()
+def wait_for_note(desk, words):
+    deadline = time.monotonic() + 120
+    while words not in desk.ordering.note:
+        assert time.monotonic() < deadline, desk.ordering.note
+        time.sleep(0.05)
 
-    def slow_fit(rows, *_):
-        fitting.set()
-        release.wait(60)
-        return np.zeros(len(rows))
 
-    monkeypatch.setattr(features.checks, "suspicion_from", slow_fit)
-    desk.ordering.start()
-    assert fitting.wait(120)
-    desk.decide("a", as_proposed(desk, desk.page("a", size=5).sample_ids))
-    assert (states(project)["accepted"], desk.ordering.fits) == (5, 0)
-    release.set()
-    desk.ordering.stop()
-    assert desk.ordering.fits == 1
+def test_learning_follows_the_decisions_and_the_review_outlives_it(project, desk, caplog):
+    before = set(multiprocessing.active_children())
+    with desk.ordering.learning():
+        desk.decide("a", as_proposed(desk, desk.page("a", size=5).sample_ids))
+        wait_for_note(desk, "learnt from 5 decisions")
+        desk.decide("a", as_proposed(desk, desk.page("a", size=3).sample_ids))
+        wait_for_note(desk, "learnt from 8 decisions")
+        [learner] = set(multiprocessing.active_children()) - before
+        learner.kill()
+        wait_for_note(desk, "without further learning")
+        desk.decide("a", as_proposed(desk, desk.page("a", size=2).sample_ids))
+    assert states(project)["accepted"] == 10
+    assert "the review goes on" in caplog.text
+
+
+def test_a_damaged_piece_stops_the_learning_with_its_name(project, desk, caplog):
+    project.pieces(project.recording("north")).path(0).write_bytes(b"")
+    with desk.ordering.learning():
+        wait_for_note(desk, "without further learning")
+    assert "000000.h5 is missing or damaged" in caplog.text

@@ -56,7 +56,7 @@ const COMMANDS = {
     label: [[...DIGITS, "x"], judging((key) => detail.choose(key === "x" ? null : labelOf(key))), "0 to 9, X", "save a label, or reject"],
     editBox: [["b"], queued(detail.editBox), "B", "move the box with the arrows; Shift resizes"],
     newBox: [["n"], queued(detail.newBox), "N", "add a box, and place it likewise"],
-    confirm: [["Enter"], judging(detail.confirm), "Enter", "save the box, or accept the sample"],
+    confirm: [["Enter"], judging(detail.confirm), "Enter", "save the box, or the sample as marked"],
     close: [["Escape", "d"], queued(detail.close), "Esc", "drop the box, or close"],
   },
   Anywhere: {
@@ -90,9 +90,11 @@ function keyName(event) {
 addEventListener("keydown", (event) => {
   if (!state.status || event.altKey || $("dialog.card[open]")) return;
   const key = keyName(event);
-  const typing = event.target.matches("select, input:not([type=range])");
+  // For a moment after a dialog has closed, the focus is still on one of its controls.
+  const target = event.target.closest("dialog:not([open])") ? document.body : event.target;
+  const typing = target.matches("select, input:not([type=range])");
   if (typing && key === "Escape") return event.preventDefault(), leaveControl();
-  if (typing || (event.target.matches("button") && (key === "Enter" || key === " "))) return;
+  if (typing || (target.matches("button") && (key === "Enter" || key === " "))) return;
   const command = Object.values(available()).find(([keys]) => keys.includes(key));
   if (!command) return;
   event.preventDefault();
@@ -113,7 +115,8 @@ addEventListener(
   (event) => {
     const pressed = event.target.closest("button");
     if (pressed && byMouse && !pressed.closest(".card")) leaveControl();
-    if (pressed?.dataset.do) available()[pressed.dataset.do][1]();
+    // A double click must not accept the next page too.
+    if (pressed?.dataset.do && !(pressed.dataset.do === "accept" && event.detail > 1)) available()[pressed.dataset.do][1]();
   },
   true,
 );

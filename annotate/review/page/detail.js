@@ -81,7 +81,10 @@ export async function choose(label) {
 }
 
 export async function confirm() {
-  if (!draft) return tile.state === "unreviewed" ? choose(tile.label) : undefined;
+  if (!draft) {
+    const [verdict] = grid.verdicts([tile]);
+    return verdict && choose(verdict.label);
+  }
   const receipt = await save("box", boxRequest());
   changed = true;
   await select(receipt.verdicts[0].id);
@@ -170,9 +173,11 @@ function showScene() {
 
 function showBoxes() {
   const inHand = draft && !draft.isNew;
+  // Doubtful detections are legion, and matter only to a background, which must avoid them.
+  const vehicles = scene.vehicles.filter(({ sure }) => sure || draft?.label === "background");
   const others = scene.samples.filter((each) => each.id !== tile.id && each.state !== "rejected");
   const boxes = [
-    ...scene.vehicles.map((xyxy) => ({ xyxy, kind: "vehicle" })),
+    ...vehicles.map(({ xyxy }) => ({ xyxy, kind: "vehicle" })),
     ...others.map(({ xyxy, label }) => ({ xyxy, label, kind: "other" })),
     { xyxy: tile.xyxy, kind: atSample() && !inHand ? "own" : "elsewhen", handles: atSample() && !draft && editable() },
     draft && { xyxy: draft.xyxy, kind: "draft", handles: true },
@@ -191,7 +196,9 @@ function showPanel() {
   $("#neighbours").hidden = drafting();
   $("#crop").hidden = !draft;
   $("#crop").replaceChildren(...(draft?.crop ? canvases(draft.crop) : []));
-  const standingNote = [stateText(tile) || "Not yet decided.", tile.reasons.length && `Flagged: ${tile.reasons.join(", ")}.`];
+  const mark = grid.markOf(tile);
+  const marked = mark !== undefined && `Marked as ${mark ?? "rejected"}, not yet saved.`;
+  const standingNote = [marked || stateText(tile) || "Not yet decided.", tile.reasons.length && `Flagged: ${tile.reasons.join(", ")}.`];
   $("#crop-note").textContent = draft ? (draft.refusal ?? draftNote(draft)) : standingNote.filter(Boolean).join("\n");
   $("#crop-note").classList.toggle("refused", Boolean(draft?.refusal));
 

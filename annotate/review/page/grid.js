@@ -49,12 +49,13 @@ function build(tile, index) {
   built.classList.toggle("in-track", follows || leads);
   built.classList.toggle("joins-next", leads);
   built.onclick = () => ifIdle(() => (setFocus(index), toggle()));
-  built.onpointermove = () => tools.parentNode === built || offerTools(tile, index);
+  built.onpointermove = () => tools.parentNode === built || (setFocus(index), offerTools());
   built.onpointerleave = () => tools.querySelector("select:focus") ?? tools.remove();
   return built;
 }
 
-export function offerTools(tile = focused(), index = focus) {
+export function offerTools() {
+  const [tile, index] = [focused(), focus];
   const choose = (label) => ifIdle(() => (setFocus(index), mark(label), tools.remove()));
   const command = (name) => () => (setFocus(index), dispatchEvent(new CustomEvent("command", { detail: name })));
   const inTrack = tile.track !== null && tile.state === "unreviewed";

@@ -191,5 +191,9 @@ export function follow(before) {
   const { view } = state.selection;
   if (!before || !trail.length) return;
   if (!grid.tiles.length && state.status.views[view] > before.views[view]) inTurn(() => grid.tiles.length || open());
-  else if (state.status.ordering.fits > before.ordering.fits && view === "queue") inTurn(prefetch);
+  else if (state.status.ordering.lessons > before.ordering.lessons && view === "queue") {
+    // The page in view is never swapped: the next Enter would accept samples that nobody has looked at.
+    if (!before.ordering.lessons && grid.tiles.length < matching) toast("The queue is ranked. From the next page on, the likeliest errors come first.");
+    inTurn(prefetch);
+  }
 }
