@@ -54,16 +54,14 @@ def main():
         start = time.perf_counter()
         boxes[method] = method()
         spent[method] = min(spent[method], (time.perf_counter() - start) / FRAMES)
-    print(
-        f"plain {spent[plain] * 1e3:.1f} ms, ours {spent[ours] * 1e3:.1f} ms a frame: {spent[plain] / spent[ours]:.1f} times as fast"
-    )
+    print(f"plain {spent[plain] * 1e3:.1f} ms, ours {spent[ours] * 1e3:.1f} ms a frame")
+    print(f"ours is {spent[plain] / spent[ours]:.1f} times as fast")
     overlaps = np.concatenate(
         [iou(a, b).max(axis=1, initial=0) for a, b in zip(boxes[plain], boxes[ours], strict=True)]
     )
     if len(overlaps):
-        print(
-            f"{len(overlaps)} plain boxes, {sum(map(len, boxes[ours]))} ours; {np.mean(overlaps > 0.95):.1%} agree to IoU 0.95"
-        )
+        print(f"{len(overlaps)} plain boxes, {sum(map(len, boxes[ours]))} ours")
+        print(f"{np.mean(overlaps > 0.95):.1%} agree to IoU 0.95")
 
 
 if __name__ == "__main__":

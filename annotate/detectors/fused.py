@@ -1,5 +1,7 @@
 """Convolutions for the processor, with normalisation, activation and shortcut done in the same pass over memory."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -34,18 +36,18 @@ class FusedConv(nn.Module):
 class FusedBottleneck(nn.Module):
     """Stands in for a ResNet bottleneck block. It writes over its input where that is the shortcut."""
 
-    def __init__(self, block: nn.Module, dtype: torch.dtype) -> None:
+    def __init__(self, block: Any, dtype: torch.dtype) -> None:
         super().__init__()
         self.narrow = FusedConv(block.conv1, block.bn1, "relu", dtype)
         self.spatial = FusedConv(block.conv2, block.bn2, "relu", dtype)
         self.widen = FusedConv(block.conv3, block.bn3, "relu", dtype)
-        self.shortcut = FusedConv(*block.downsample, "none", dtype) if block.downsample else nn.Identity()
+        self.shortcut = FusedConv(down[0], down[1], "none", dtype) if (down := block.downsample) else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
         return self.widen(self.spatial(self.narrow(x)), self.shortcut(x))
 
 
-def fuse_resnet(network: nn.Module, dtype: torch.dtype) -> None:
+def fuse_resnet(network: Any, dtype: torch.dtype) -> None:
     """Fuse a timm ResNet of plain bottlenecks in place. Any other network is left as it is."""
     from timm.models.resnet import Bottleneck
 

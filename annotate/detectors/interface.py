@@ -20,7 +20,7 @@ class Found(NamedTuple):
 
 
 class Detector(Protocol):
-    names: Sequence[str]
+    names: list[str]
 
     def __call__(self, images: Sequence[NDArray[np.uint8]], min_score: float) -> list[Found]:
         """Find objects in gray frames of one size. Several threads may call at once."""

@@ -28,7 +28,7 @@ _YOLO = Tuning(image_size=None, sure_score=0.35, doubt_score=0.05)
 
 @dataclass(frozen=True)
 class Weights:
-    """`name` finds the files again, here or on another machine; `revision` is the hub's commit, if they came from it."""
+    """`name` finds the files again, here or on another machine; `revision` is their commit on the hub, if any."""
 
     name: str
     sha256: str

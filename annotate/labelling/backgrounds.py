@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from annotate.labelling.placing import best_place
 from annotate.labelling.scene import Objects, Role, Scene
 from annotate.labelling.windows import Windows
 from annotate.project import Sample
@@ -21,9 +21,7 @@ from annotate.settings import FRAME_PERIOD_US, Settings
 from ncars_tools.boxes import Boxes, as_boxes
 from ncars_tools.protocol import BACKGROUND, CropBox
 
-# A place costs 1 for being off by either. The cost of events is squared: a classifier sees them, but not the row.
-_EVENTS_OFF = 0.07
-_ROWS_OFF = 0.03  # of the sensor's height
+_ROWS_OFF = 0.03  # a place this share of the sensor's height from its car's row costs 1
 _FIRST_TOLERANCE = 12.0
 _OBJECT_TOLERANCE = 25.0
 _RETRIES_PER_PIECE = 64
@@ -34,7 +32,6 @@ _UNMATCHED_SHARE = 0.08
 _UNMATCHED_FLOOR = 20  # a short clip of one car keeps its samples
 _CLEARANCE = 2
 _GRID_STEP = 3
-_NEAR_COPY_IOU = 0.4
 
 
 class Pair(NamedTuple):
@@ -142,7 +139,7 @@ class Backgrounds:
         step = max(_GRID_STEP, windows.recording.width // 100)
         xs, ys = (each[self._random.integers(step) % max(len(each), 1) :: step].copy() for each in (xs, ys))
         nearby = [box for number in range(windows.number - 1, windows.number + 2) for box in self._taken[number]]
-        frame, x, y = _best_place(
+        frame, x, y = best_place(
             windows.sums,
             windows.instants,
             self._random.permutation(np.arange(frames.start, frames.stop)),
@@ -167,55 +164,3 @@ def _gap_to_vehicles(xyxy: CropBox, objects: Objects) -> float | None:
     vehicles = objects["xyxy"][objects["role"] <= Role.DOUBTFUL]
     gaps = np.maximum(vehicles[:, :2] - xyxy[2:], xyxy[:2] - vehicles[:, 2:]).max(axis=1)
     return float(gaps.min()) if len(gaps) else None
-
-
-@njit(cache=True, nogil=True)
-def _best_place(
-    sums: NDArray[np.int32],
-    instants: NDArray[np.int64],
-    frames: NDArray[np.int64],
-    xs: NDArray[np.int64],
-    ys: NDArray[np.int64],
-    row_costs: NDArray[np.float64],
-    wanted: tuple[int, int, int, int, int],
-    blocked: Boxes,
-    starts: NDArray[np.int64],
-    taken: NDArray[np.int64],
-    tolerance: float,
-) -> tuple[int, int, int]:
-    width, height, events, min_events, step_us = wanted
-    best, best_cost = (-1, 0, 0), tolerance
-    for frame in frames:
-        vehicles = blocked[starts[frame] : starts[frame + 1]]
-        copies = taken[np.abs(taken[:, 4] - instants[frame]) < step_us]
-        for row in np.argsort(row_costs):
-            if row_costs[row] >= best_cost:
-                break
-            y = ys[row]
-            top, bottom = sums[frame, y], sums[frame, y + height]
-            for x in xs:
-                count = bottom[x + width] - bottom[x] - top[x + width] + top[x]
-                cost = row_costs[row] + (2 * (count - events) / ((count + events) * _EVENTS_OFF)) ** 2
-                box = (x, y, x + width, y + height)
-                if (
-                    cost < best_cost
-                    and count >= min_events
-                    and _is_clear(box, vehicles, 0.0)
-                    and _is_clear(box, copies, _NEAR_COPY_IOU)
-                ):
-                    best, best_cost = (frame, x, y), cost
-        # Any place this close is as good as another, and the frames come in random order.
-        if best_cost < 0.5:
-            break
-    return best
-
-
-@njit(cache=True, nogil=True)
-def _is_clear(box: CropBox, others: Boxes, most_iou: float) -> bool:
-    for other in others:
-        width, height = min(box[2], other[2]) - max(box[0], other[0]), min(box[3], other[3]) - max(box[1], other[1])
-        if width > 0 and height > 0:
-            both = (box[2] - box[0]) * (box[3] - box[1]) + (other[2] - other[0]) * (other[3] - other[1])
-            if width * height > most_iou * (both - width * height):
-                return False
-    return True

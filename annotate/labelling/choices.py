@@ -35,9 +35,8 @@ def adopt(project: Project, settings: Settings, weights: Weights | None, redo: b
     changes, recorded = project.settings.differences(settings), project.fact("detector")
     new_weights = weights and recorded and weights.sha256 != recorded["sha256"]
     if weights and new_weights:
-        changes.append(
-            f"the detector was {recorded['name']} ({recorded['sha256'][:8]}) and is now {weights.name} ({weights.sha256[:8]})"
-        )
+        before, after = f"{recorded['name']} ({recorded['sha256'][:8]})", f"{weights.name} ({weights.sha256[:8]})"
+        changes.append(f"the detector was {before} and is now {after}")
     recordings = project.recordings()
     if any(each.kind == "dataset" for each in recordings) and not set(project.settings.labels) <= set(settings.labels):
         raise SettingsError(f"{project.folder} holds an imported dataset whose classes must stay. Use a new project.")

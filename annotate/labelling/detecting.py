@@ -36,7 +36,8 @@ def check_detector(weights: Weights, settings: Settings, scheduler: str | None) 
     (names,) = ordered_map(partial(_names, weights), [tuning], scheduler=scheduler)
     if unknown := set(settings.classes) - {settings.label_of(name) for name in names}:
         raise ModelError(
-            f"{weights.name} has no word for the class {min(unknown)}. Its words are {', '.join(dict.fromkeys(names))}. "
+            f"{weights.name} has no word for the class {min(unknown)}. "
+            f"Its words are {', '.join(dict.fromkeys(names))}. "
             "Name the right ones under [classes] in the project's settings.toml."
         )
 

@@ -87,7 +87,7 @@ def _fit_moves(
 @njit(cache=True, nogil=True)
 def _robust_line(position: NDArray[np.float64], step: NDArray[np.float64], side: float) -> tuple[float, float]:
     """Slope and offset of `step` against `position`. Points that move with something else count for little."""
-    slope, offset = 0.0, np.median(step)
+    slope, offset = 0.0, float(np.median(step))
     for _ in range(3):
         total = x = y = xx = xy = 0.0
         for i in range(len(step)):

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -24,13 +24,14 @@ from numpy.typing import NDArray
 from annotate.settings import FRAME_PERIOD_US
 from ncars_tools.atomic import atomic_file
 from ncars_tools.errors import ProjectError
-from ncars_tools.events import EVENT_DTYPE, Events, concatenate, time_slice
+from ncars_tools.events import EVENT_DTYPE, Events, time_slice
 
 PIECE_VERSION = 1
 PIECE_US = 2_000_000
 
 _SLOT_US = 10_000
 _CHUNK_EVENTS = 32_768
+_COMPRESSION = hdf5plugin.Blosc("lz4", 5, hdf5plugin.Blosc.BITSHUFFLE)  # most of a word's bits are always zero
 _JPEG_QUALITY = 85
 _FRAME_ARRAYS = ("frame_us", "changed", "jpeg_ends", "jpeg", "stale")
 
@@ -77,9 +78,10 @@ class Pieces:
         jpegs = [frame.jpeg if frame.changed or frame is frames[0] else b"" for frame in frames]
         # Built in memory: HDF5 does not recover from a full disk, and a plain write does.
         content = io.BytesIO()
-        with h5py.File(content, "w") as file:
+        # With no chunk cache, compression happens in the write, where the GIL is released.
+        with h5py.File(content, "w", rdcc_nbytes=0) as file:
             file.attrs["version"] = PIECE_VERSION
-            packing = {"chunks": (min(done, _CHUNK_EVENTS),), **hdf5plugin.Blosc("zstd", 1)} if done else {}
+            packing = {"chunks": (min(done, _CHUNK_EVENTS),), **_COMPRESSION} if done else {}
             file.create_dataset("events", data=words, **packing)
             file["slots"] = counts.cumsum()
             file["frame_us"] = np.array([frame.t_us for frame in frames], np.int64)
@@ -93,18 +95,21 @@ class Pieces:
     def events(self, start_us: int, end_us: int) -> Events:
         """The events of a half-open window. Time outside the recording has none."""
         numbers = range(start_us // PIECE_US, (end_us - 1) // PIECE_US + 1)
-        parts = [self._events(number, start_us, end_us) for number in numbers if self._holds(number)]
-        return parts[0] if len(parts) == 1 else concatenate(parts)
+        parts = [self._slots(number, start_us, end_us) for number in numbers if self._holds(number)]
+        events, done = np.empty(sum(len(words) for words, _, _ in parts), EVENT_DTYPE), 0
+        for words, slots, first_us in parts:
+            _unpack(words, slots, first_us, events[done:])
+            done += len(words)
+        return time_slice(events, start_us, end_us)
 
-    def _events(self, number: int, start_us: int, end_us: int) -> Events:
+    def _slots(self, number: int, start_us: int, end_us: int) -> tuple[NDArray[np.int64], NDArray[np.int64], int]:
+        """The words of a piece's slots that a window touches, where each slot begins in them, and the first's time."""
         first = max(start_us - number * PIECE_US, 0) // _SLOT_US
         last = (end_us - 1 - number * PIECE_US) // _SLOT_US
         with self._open(number) as file:
             slots = file["slots"][first : last + 2]
             words = file["events"][slots[0] : slots[-1]]
-        events = np.empty(len(words), EVENT_DTYPE)
-        _unpack(words, slots - slots[0], number * PIECE_US + first * _SLOT_US, events)
-        return time_slice(events, start_us, end_us)
+        return words.view(np.int64), slots - slots[0], number * PIECE_US + first * _SLOT_US
 
     def frames(self, number: int) -> list[StoredFrame]:
         """The frames of a piece."""
@@ -133,7 +138,9 @@ class Pieces:
     def _read_frames(self, number: int) -> list[StoredFrame]:
         with self._open(number) as file:
             times, changed, ends, jpeg, stale = (file[name][:] for name in _FRAME_ARRAYS)
-        files = accumulate((jpeg[start:end].tobytes() for start, end in pairwise(ends)), lambda old, new: new or old)
+        files = [jpeg[start:end].tobytes() for start, end in pairwise(ends)]
+        for place in range(1, len(files)):
+            files[place] = files[place] or files[place - 1]
         return [StoredFrame(*frame) for frame in zip(times.tolist(), files, stale, map(bool, changed), strict=True)]
 
     @contextmanager
@@ -158,10 +165,10 @@ def _pack(events: Events, start_us: int, last_us: int, words: NDArray[np.uint64]
 
 
 @njit(cache=True, nogil=True)
-def _unpack(words: NDArray[np.uint64], slots: NDArray[np.int64], start_us: int, events: Events) -> None:
+def _unpack(words: NDArray[np.int64], slots: NDArray[np.int64], start_us: int, events: Events) -> None:
     for slot in range(len(slots) - 1):
         t = start_us + slot * _SLOT_US
         for i in range(slots[slot], slots[slot + 1]):
-            word, event = np.int64(words[i]), events[i]
+            word, event = words[i], events[i]
             t += word & 0xFFFF
             event["t"], event["x"], event["y"], event["p"] = t, word >> 16 & 0xFFFF, word >> 32 & 0xFFFF, word >> 48

@@ -47,7 +47,8 @@ class Project:
         self._datasets: dict[str, Dataset] = {}
         if not (self.folder / DATABASE_NAME).is_file():
             raise ProjectError(
-                f"{self.folder} is not a project: it has no {DATABASE_NAME}. Make one with `ncars label` or `ncars import`."
+                f"{self.folder} is not a project: it has no {DATABASE_NAME}. "
+                "Make one with `ncars label` or `ncars import`."
             )
         try:
             (version,) = self.db.execute("PRAGMA user_version").fetchone()
@@ -102,7 +103,8 @@ class Project:
             lock.acquire(timeout=0)
         except Timeout:
             raise ProjectError(
-                f"Another `ncars label` or `ncars import` is running on {self.folder}. Wait for it to end, then {action}."
+                f"Another `ncars label` or `ncars import` is running on {self.folder}. "
+                f"Wait for it to end, then {action}."
             ) from None
         try:
             yield

@@ -15,9 +15,10 @@ from ncars_tools.formats.dat import dat_writer
 
 Frame = tuple[int, NDArray[Any]]
 
-_GAMMA, _BLACK_LEVEL = 2.2, 90
+_GAMMA = 2.2
+_BLACK_LEVEL = 90  # stray light; without it, dark things would give most of the events
 _THRESHOLD_MISMATCH = 0.1
-_WHITE_EXPOSURE_US = 150  # puts mid-gray near the 750 us measured on a real ATIS
+_WHITE_EXPOSURE_US = 150  # mid-gray then takes 410 us; a real ATIS was measured at 750
 _DELAY_SHARE = 0.81  # from the change event to the first crossing, as a share of the exposure; also measured
 _EXPOSURE_NOISE = 0.02
 _SNAPSHOT_US = 20_000

@@ -69,7 +69,8 @@ def test_yolo_reaches_no_network_and_leaves_the_users_settings_alone(tiny_yolo, 
     script = """
 import os, sys
 def refuse(event, arguments):
-    if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname") or "pip" in str(arguments[:2]) * (event == "subprocess.Popen"):
+    runs_pip = event == "subprocess.Popen" and "pip" in str(arguments[:2])
+    if runs_pip or event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname"):
         print(event, arguments, flush=True)
         os._exit(3)
 sys.addaudithook(refuse)
@@ -146,7 +147,8 @@ def test_the_default_is_yolo_from_the_hub_or_else_detr(tiny_yolo, tmp_path):
         do_HEAD = do_GET
 
     def default():
-        script = "from annotate.detectors import *; import logging; logging.basicConfig(level=20); w = find_weights(); print(w.name, w.path.name)"
+        script = "from annotate.detectors import *; import logging; logging.basicConfig(level=20)\n"
+        script += "weights = find_weights(); print(weights.name, weights.path.name)"
         env = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path), "PATH": os.defpath}
         result = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
         return result.stdout.split(), result.stderr.count("cannot be downloaded here")

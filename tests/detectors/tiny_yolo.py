@@ -25,7 +25,8 @@ head:
 
 
 def draw(cars, people=(), seed=0):
-    image = np.random.default_rng(seed).normal(110, 8, (HEIGHT, WIDTH)).astype(np.uint8)
+    rng = np.random.default_rng(seed)
+    image = rng.normal(rng.uniform(100, 160), rng.uniform(5, 15), (HEIGHT, WIDTH)).astype(np.uint8)
     for x0, y0, x1, y1 in people:
         cv2.circle(image, ((x0 + x1) // 2, (y0 + y1) // 2), (x1 - x0) // 2, 10, -1)
     for x0, y0, x1, y1 in cars:

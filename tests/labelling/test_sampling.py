@@ -2,9 +2,12 @@
 
 import shutil
 from collections import Counter, defaultdict
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+
+from annotate.labelling.backgrounds import Pair, without_leak
 
 from annotate.project import Project
 from ncars_tools import read_events
@@ -51,6 +54,17 @@ def test_backgrounds_match_the_cars_and_touch_none(labelled, street):
         assert not intersections(sample.xyxy, vehicles["xyxy"]).any()
 
 
+def test_cars_busier_than_any_background_are_kept_only_up_to_a_small_share():
+    def pair(car_events, background_events):
+        car, background = (SimpleNamespace(events=events) for events in (car_events, background_events))
+        return Pair(car, background if background_events else None)
+
+    matched = [pair(1000, 1100)] * 1000
+    unmatched = [pair(2000 + extra, 1000) for extra in range(200)]
+    assert without_leak([pair(900, None), *unmatched[::-1], *matched]) == matched + unmatched[:80]
+    assert without_leak(unmatched[:15]) == unmatched[:15]
+
+
 def test_a_track_gives_a_sample_every_300_ms_up_to_the_cap(labelled, tmp_path):
     (tmp_path / "s.toml").write_text("[sampling]\nmax_per_track = 3")
     times = defaultdict(list)
@@ -76,7 +90,8 @@ def test_from_to_and_a_mask_limit_the_samples(labelled):
 
 def test_a_pedestrian_dataset_needs_only_settings(labelled, street, tmp_path):
     (tmp_path / "p").mkdir()
-    text = "# mine\navoid = []\n[classes]\npeople = ['person']\n[protocol]\nmin_width = 10\nmin_ratio = 0.2\nmin_events = 100\n"
+    text = "# mine\navoid = []\n[classes]\npeople = ['person']\n"
+    text += "[protocol]\nmin_width = 10\nmin_ratio = 0.2\nmin_events = 100\n"
     (tmp_path / "p/settings.toml").write_text(text)
     project, boxes = labelled(), read_boxes(street[2])
     assert {sample.track for sample in of_label(project, "people")} <= set(boxes["track"][boxes["name"] == "person"])
@@ -84,11 +99,11 @@ def test_a_pedestrian_dataset_needs_only_settings(labelled, street, tmp_path):
     assert (tmp_path / "p/settings.toml").read_text() == text
 
 
-def test_boxes_need_no_gray_levels_no_tracks_and_no_round_times(ncars, street, tmp_path):
-    shutil.copy(street[0], tmp_path)
-    rows = [f"{t_us},{100 + t_us // 100_000},60,60,40" for t_us in range(1_000_001, 2_000_000, 16_667)]
+def test_boxes_need_no_gray_levels_no_tracks_and_no_round_times(ncars, blocks, tmp_path):
+    shutil.copy(blocks, tmp_path)
+    rows = [f"{t_us},{100 + t_us // 100_000},100,60,40" for t_us in range(1_000_001, 2_000_000, 16_667)]
     (tmp_path / "b.csv").write_text("\n".join(["t,x,y,w,h", *rows]))
-    ncars("label", tmp_path / street[0].name, "--boxes", tmp_path / "b.csv", "--project", tmp_path / "p")
+    ncars("label", tmp_path / blocks.name, "--boxes", tmp_path / "b.csv", "--project", tmp_path / "p")
     cars = of_label(Project(tmp_path / "p"), "cars")
     assert [(car.track, car.box_us, car.xyxy[0]) for car in cars] == [
         (0, 1_000_001 + 300_006 * n, 110 + 3 * n) for n in range(4)
@@ -118,7 +133,7 @@ def test_boxes_on_another_clock_and_empty_recordings_are_named(ncars, street, tm
         "label", street[0], "--boxes", tmp_path / "b.csv", "--project", tmp_path / "p", fails=True
     )
     assert not Project(tmp_path / "p").recordings()
-    with dat_writer(tmp_path / "empty_td.dat"):
+    with dat_writer(tmp_path / "empty_td.dat", (304, 240)):
         pass
     assert "no events" in ncars(
         "label", tmp_path / "empty_td.dat", *street[1:], "--project", tmp_path / "p", fails=True

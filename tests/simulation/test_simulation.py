@@ -26,23 +26,23 @@ def drive(tmp_path_factory):
 
 def test_a_still_scene_gives_one_exposure_that_is_longer_in_the_dark():
     exposures = []
-    for level in (255, 35):
+    for level in (255, 25):
         events, crossings = watch([(0, level), (100_000, level)])
         assert (len(events), len(crossings)) == (0, 2 * 2000)
         exposures.append(crossings["t"][crossings["p"] == 1].mean() - crossings["t"][crossings["p"] == 0].mean())
-    assert exposures == pytest.approx([150, 150 * 5**2.2], rel=0.01)
+    assert exposures == pytest.approx([150, 150 * 3**2.2], rel=0.01)
 
 
-@pytest.mark.parametrize(("start", "end", "p"), [(35, 255, 1), (255, 35, 0)])
+@pytest.mark.parametrize(("start", "end", "p"), [(25, 255, 1), (255, 25, 0)])
 def test_events_count_the_thresholds_crossed(start, end, p):
     events, _ = watch([(0, start), (1_000_000, end)])
     assert set(events["p"]) == {p}
-    assert len(events) / 2000 == pytest.approx(2.2 * np.log(5) / Atis.threshold - 0.5, abs=0.2)
+    assert len(events) / 2000 == pytest.approx(2.2 * np.log(3) / Atis.threshold - 0.5, abs=0.2)
 
 
 def test_a_fast_change_restarts_the_exposure_and_a_slow_one_does_not():
-    for duration_us, completed_share in ((100, 0.1), (1_000_000, 1)):
-        events, crossings = watch([(0, 35), (100_000, 35), (100_000 + duration_us, 255), (2_000_000, 255)])
+    for duration_us, completed_share in ((100, 1 / 6.2), (1_000_000, 1)):  # 6.2 events a pixel
+        events, crossings = watch([(0, 25), (100_000, 25), (100_000 + duration_us, 255), (2_000_000, 255)])
         completed = time_slice(crossings, 100_000, 2_000_000)["p"].sum()
         assert completed / len(events) == pytest.approx(completed_share, abs=0.02)
 
@@ -67,7 +67,7 @@ def test_a_drive_is_clean_and_as_busy_as_a_real_one(drive):
     file = open_recording(drive)
     events, crossings = file.read(), concatenate(file.crossings())
     assert 0.3e6 < len(events) / 2 < 0.7e6
-    assert 1.2 < len(crossings) / len(events) < 2
+    assert 1.2 < (len(crossings) - 2 * 304 * 240) / len(events) < 2  # every pixel is also exposed at the start
     assert (file.sensor_wh, file.dropped) == ((304, 240), {})
 
 
