@@ -11,6 +11,7 @@ import numpy as np
 
 from features import HATS
 from ncars_tools import Dataset
+from ncars_tools.events import make_events
 from ncars_tools.parallel import core_count
 from tests.features.literal_hats import literal_hats
 
@@ -33,6 +34,17 @@ def stream(samples, chunk):
         for start in range(0, len(events), chunk):
             running.update(events[start : start + chunk])
         running.descriptor()
+
+
+def show_cost_per_event():
+    """Every event of these samples stays in memory to the end, which makes Algorithm 1 quadratic."""
+    rng, costs = np.random.default_rng(0), []
+    for count in (10_000, 100_000, 1_000_000):
+        events = make_events(np.sort(rng.integers(0, 100_000, count)), *rng.integers(0, [120, 100, 2], (count, 3)).T)
+        costs.append(
+            f"{1e9 * seconds(lambda events=events: HATS().transform([events]), 7) / count:.0f} ns at {count:,}"
+        )
+    print(f"cost per event, by random events in 100 ms: {', '.join(costs)}")
 
 
 def compare_with_tonic(samples):
@@ -79,6 +91,7 @@ def main():
             f"{name}: {1e3 * taken / len(samples):.3f} ms a sample, {events / taken / 1e6:.0f} million events a second,"
             f" {literal / taken:.0f} times as fast"
         )
+    show_cost_per_event()
     if find_spec("tonic"):
         compare_with_tonic(samples[:TONIC_SAMPLES])
 

@@ -12,6 +12,7 @@ from features.method import Method, best_class
 from features.registry import method_name
 from features.saved import settings_of
 from features.task import Task
+from ncars_tools.errors import DatasetError
 from ncars_tools.events import Events, time_slice
 from ncars_tools.progress import progress
 
@@ -40,7 +41,7 @@ def train(method: Method, task: Task) -> float:
 def evaluate(method: Method, task: Task, *, latency: bool = False) -> Result:
     """Score a trained method. With `latency`, also on the first 10, 20, ... 100 ms of each sample."""
     samples, count = task.scored.samples, len(method.classes_)
-    targets = np.searchsorted(method.classes_, task.scored.labels)
+    classes, targets = _match_classes(method, task)
     method.decision_function(samples[:1])  # loads the compiled code, which the timing should not count
     start = perf_counter()
     scores = method.decision_function(samples)
@@ -53,7 +54,7 @@ def evaluate(method: Method, task: Task, *, latency: bool = False) -> Result:
         "accuracy": float(np.mean(predicted == targets)),
         "accuracy_interval": accuracy_interval(predicted == targets, task.scored.groups),
         "auc": area_under_curve(targets, scores),
-        "classes": [task.dataset.classes[label] for label in method.classes_],
+        "classes": classes,
         "confusion": np.bincount(targets * count + predicted, minlength=count**2).reshape(count, count).tolist(),
         "train_samples": len(task.train.samples),
         "scored_samples": len(samples),
@@ -64,7 +65,7 @@ def evaluate(method: Method, task: Task, *, latency: bool = False) -> Result:
     }
     if latency:
         summary["accuracy_by_latency_ms"] = {
-            ms: float(method.score([_first(events, 1000 * ms) for events in samples], task.scored.labels))
+            ms: float(np.mean(best_class(method.decision_function([_first(one, ms) for one in samples])) == targets))
             for ms in progress(LATENCIES_MS, "Scoring early answers")
         }
     return Result(summary, targets, scores)
@@ -96,6 +97,16 @@ def against_the_rest(targets: NDArray[np.intp], scores: NDArray[Any]) -> list[tu
     return [(targets == 1, scores)] if scores.ndim == 1 else [(targets == one, scores[:, one]) for one in present]
 
 
-def _first(events: Events, duration_us: int) -> Events:
+def _match_classes(method: Method, task: Task) -> tuple[list[str], NDArray[np.intp]]:
+    """The method's classes by name, and each scored sample's index into them. A saved model has names for labels."""
+    names = task.dataset.classes
+    classes = [label if isinstance(label, str) else names[label] for label in method.classes_.tolist()]
+    asked = [names[label] for label in task.scored.labels]
+    if unknown := sorted(set(asked) - set(classes)):
+        raise DatasetError(f"The model was not trained on {', '.join(unknown)}. Train it on {task.dataset.path}.")
+    return classes, np.array([classes.index(name) for name in asked], np.intp)
+
+
+def _first(events: Events, duration_ms: int) -> Events:
     start_us = int(events["t"][0]) if len(events) else 0
-    return time_slice(events, start_us, start_us + duration_us)
+    return time_slice(events, start_us, start_us + 1000 * duration_ms)

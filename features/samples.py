@@ -8,6 +8,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from features import parameters
 from ncars_tools.errors import DatasetError, FormatError
 from ncars_tools.events import Events, as_events, concatenate
 from ncars_tools.parallel import ordered_map
@@ -74,6 +75,13 @@ def extents(samples: Sequence[Events]) -> NDArray[np.int64]:
     return map_batches(lambda batch, out: np.copyto(out, batch.sizes), samples, 2).astype(np.int64)
 
 
+def zero_rows(count: int, row_length: int) -> Rows:
+    try:
+        return np.zeros((count, row_length), np.float32)
+    except MemoryError:
+        raise DatasetError(f"{count:,} rows of {row_length:,} values do not fit in memory. Use larger cells.") from None
+
+
 def map_batches(
     describe: Describe,
     samples: Sequence[Events],
@@ -81,17 +89,14 @@ def map_batches(
     *,
     jobs: int | None = None,
     scheduler: str | None = None,
+    out: Rows | None = None,
 ) -> Rows:
-    """One row a sample, which `describe(batch, zeros)` fills in. The batches run in parallel."""
+    """One row a sample, which `describe(batch, zeros)` fills in. The batches run in parallel. `out` must be zero."""
     if isinstance(samples, np.ndarray) and samples.dtype.names and samples.ndim == 1:
         raise FormatError("Expected a list of samples, but this is one event array. Pass [events].")
     samples = list(samples)
-    try:
-        out = np.zeros((len(samples), row_length), np.float32)
-    except MemoryError:
-        raise DatasetError(
-            f"{len(samples):,} samples of {row_length:,} values do not fit in memory. Use larger cells."
-        ) from None
+    jobs = None if jobs is None else parameters.whole("jobs", jobs, 1)
+    out = zero_rows(len(samples), row_length) if out is None else out
     spans = list(_spans(samples))
     if len(spans) == 1 and not scheduler:
         describe(pack(samples), out)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
+from sklearn.utils.validation import check_is_fitted
 
 from features.method import Method, Weights
 from features.registry import make_method, method_name
@@ -31,6 +32,7 @@ def settings_of(method: Method) -> dict[str, Any]:
 
 def save_model(method: Method, path: str | os.PathLike[str], class_names: Sequence[str] | None = None) -> None:
     """Write a trained method. Given `class_names`, by label, the loaded model predicts names."""
+    check_is_fitted(method, "classes_")
     classes = method.classes_.tolist()
     if class_names is not None:
         classes = [class_names[label] for label in classes]

@@ -5,7 +5,6 @@ with shrinking (Hsieh et al. 2008), as liblinear does. liblinear would first cop
 """
 
 from dataclasses import dataclass
-from math import log
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,9 @@ from ncars_tools.progress import progress
 # C times the rows' mean squared distance from their mean, so that one ladder suits features of any scale.
 COSTS = (0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0)
 DEFAULT_COST = 3.0
+
+# A difference in `Trial.merit` that validation cannot tell from chance.
+NOISE = 0.002
 
 _MIN_HELD_OUT = 20
 _TOLERANCE = 0.1
@@ -74,14 +76,19 @@ class SvmTrainer:
         return Trial(cost, accuracy, float(roc_auc_score(targets, scores)) if scores.ndim == 1 else accuracy)
 
     def tune(self, train: NDArray[np.intp], held_out: NDArray[np.intp]) -> Trial:
-        """Climb the ladder of costs until the held-out rows have twice in a row got no better."""
+        """Climb the ladder of costs until two steps in a row bring no real gain.
+
+        Among near-equals the cost closest to the default wins. Held-out groups resemble the training set more than
+        new recordings do, so they flatter a high cost.
+        """
         trials = []
         for cost in progress(COSTS, "Tuning the SVM"):
             trials.append(self.judge(cost, train, held_out))
-            best = max(trials, key=lambda trial: (trial.merit, trial.accuracy, -abs(log(trial.cost / DEFAULT_COST))))
-            if len(trials) - trials.index(best) > 2:
+            best = max(trial.merit for trial in trials)
+            equals = [trial for trial in trials if trial.merit > best - NOISE]
+            if cost > DEFAULT_COST and len(trials) - trials.index(equals[0]) > 2:
                 break
-        return best
+        return min(equals, key=lambda trial: abs(np.log(trial.cost / DEFAULT_COST)))
 
     def _fit_centred(self, cost: float, subset: NDArray[np.intp]) -> Linear:
         def solve(index: int) -> tuple[NDArray[np.float32], float]:

@@ -1,7 +1,8 @@
 """Which labels are likeliest wrong, by a classifier that never saw the sample's group.
 
 The classifier is kernel ridge regression on a few HATS descriptors. All folds share one Gram matrix, so fitting
-again after labels have changed takes seconds.
+again after labels have changed takes seconds. The review server calls this from a background thread, so the long
+steps use NumPy's linear algebra, which releases the GIL, and not SciPy's, which holds it.
 """
 
 from collections.abc import Sequence
@@ -61,7 +62,7 @@ def suspicion_from(
     `weights` say how much each sample counts in training. A sample whose class occurs in no other fold cannot be
     judged, and scores 0.
     """
-    from scipy.linalg import cho_factor, cho_solve
+    from scipy.linalg import cho_solve
 
     classes, targets = np.unique(labels, return_inverse=True)
     scores = np.zeros(len(targets))
@@ -76,7 +77,7 @@ def suspicion_from(
 
     grams = [_gram(part * np.sqrt(weights[fold, None])) for part, fold in zip(parts, folds, strict=True)]
     total = np.sum(grams, axis=0, dtype=np.float64) + _RIDGE * weights.mean().clip(1) * np.eye(len(grams[0]))
-    factors = [cho_factor(total - grams.pop(0), overwrite_a=True, check_finite=False) for _ in folds]
+    factors = [(np.linalg.cholesky(total - grams.pop(0)).T, False) for _ in folds]  # upper, in Fortran order
 
     def out_of_fold(taught: NDArray[np.intp]) -> NDArray[np.float64]:
         wanted = np.eye(len(classes), dtype=np.float32)[taught] * weights[:, None]
@@ -110,8 +111,6 @@ def _describe(batch: "Batch", out: "Rows") -> None:
 
 def _kernel_basis(rows: "Rows", rng: np.random.Generator) -> "Rows":
     """Nystrom features of a Gaussian kernel in which every view weighs the same."""
-    from scipy.linalg import solve_triangular
-
     rows = rows - rows.mean(axis=0)
     rows[:, :_SIZE_COLUMNS] /= np.maximum(rows[:, :_SIZE_COLUMNS].std(axis=0), 0.05)
     for block in np.split(rows, _EDGES[1:-1], axis=1):
@@ -123,8 +122,8 @@ def _kernel_basis(rows: "Rows", rng: np.random.Generator) -> "Rows":
     kernel -= norms[chosen]
     kernel *= _GAMMA
     np.exp(kernel, out=kernel)
-    root = np.linalg.cholesky(kernel[chosen] + 1e-3 * np.eye(len(chosen))).astype(np.float32)
-    return solve_triangular(root, kernel.T, lower=True, overwrite_b=True, check_finite=False).T
+    root = np.linalg.cholesky(kernel[chosen] + 1e-3 * np.eye(len(chosen)))
+    return kernel @ np.linalg.inv(root).T.astype(np.float32)
 
 
 def _gram(part: "Rows") -> "Rows":

@@ -1,6 +1,5 @@
 """`ncars check`"""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,7 +30,7 @@ def command(dataset: Path, json_path: Path | None, seed: int, jobs: int | None, 
     for line in _lines(found):
         click.echo(click.format_filename(line))
     options.write_json(json_path, found)
-    click.echo(f"Next, to look at the suspects: ncars import {shlex.quote(str(dataset))} --project DIR")
+    options.next_step("import", dataset, "--project", f"{dataset.resolve().stem}-review")
 
 
 def _lines(found: dict[str, Any]) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +74,7 @@ def command(
         write_report(report, task, results)
         click.echo(f"The report is in {report}. Open it in a browser.")
     if save:
-        click.echo(f"Next: ncars predict {shlex.quote(str(save))} FILE...")
+        options.next_step("predict", save, "FILE...")
     elif not report:
         click.echo("Next: add --report report.html for curves and mistakes, or --save MODEL to classify other files.")
 

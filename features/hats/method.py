@@ -13,8 +13,8 @@ from features.hats.transformer import HATS, HatsOptions
 from features.hats.views import describe_views, view
 from features.method import Weights
 from features.placement import mirror
-from features.samples import Batch, Rows, map_batches
-from features.svm import DEFAULT_COST, Linear, spread
+from features.samples import Batch, Rows, map_batches, zero_rows
+from features.svm import DEFAULT_COST, NOISE, Linear, spread
 from features.svm_method import SvmMethod
 from ncars_tools.datasets.groups import validation_split
 from ncars_tools.events import Events
@@ -29,9 +29,6 @@ _PRESETS: dict[str, dict[str, Any]] = {
     "dvs-gesture": {"cell_size": 16, "radius": 3, "tau_us": 5e4},
     "shd": {"cell_size": 20, "radius": 1, "tau_us": 2e4, "windows": 8},
 }
-
-# A choice that usually helps is undone only when validation speaks against it by more than its own noise.
-_NOISE = 0.002
 
 
 @dataclass(eq=False, repr=False)
@@ -68,35 +65,24 @@ class TunedHatsSvm(SvmMethod):
     def fit(self, samples: Sequence[Events], labels: ArrayLike, groups: ArrayLike | None = None) -> Self:
         targets, groups = self._encode(samples, labels, groups)
         train, held_out = validation_split(targets, groups, seed=self.seed)
-        candidates = self._candidates()
-        self.views_ = list(candidates)
-        edges = np.cumsum([hats.row_length for hats in candidates.values()])[:-1]
-        blocks = dict(zip(candidates, np.split(self.transform(samples), edges, axis=1), strict=True))
-        scales = {name: np.float32(spread(block) ** -0.5) for name, block in blocks.items()}
+        blocks, scales = self._scaled_views(samples)
+        self.views_, merit = self._pick_views(blocks, targets, train, held_out)
+        scale = np.concatenate([scales[name] for name in self.views_])
 
-        def scale_of(names: list[str]) -> NDArray[np.float32]:
-            return np.concatenate([np.full(blocks[name].shape[1], scales[name]) for name in names])
-
-        def rows_of(names: list[str], mirrored: Rows | None = None) -> Rows:
-            rows = np.empty((len(samples) * (1 if mirrored is None else 2), len(scale_of(names))), np.float32)
-            np.concatenate([blocks[name] for name in names], axis=1, out=rows[: len(samples)])
-            if mirrored is not None:
-                rows[len(samples) :] = mirrored
-            rows *= scale_of(names)
-            return rows
-
-        self.views_, merit = self._pick_views(rows_of, targets, train, held_out)
+        rows = zero_rows(2 * len(samples), self.row_length)
+        originals, mirrored = np.split(rows, 2)
+        np.concatenate([blocks[name] for name in self.views_], axis=1, out=originals)
+        del blocks  # before the second half of `rows` takes up memory
         reflect = partial(_describe_mirrored, self._chosen())
-        mirrored = map_batches(reflect, samples, self.row_length, jobs=self.jobs, scheduler=self.scheduler)
-        trainer = self._trainer(rows_of(self.views_, mirrored), np.tile(targets, 2))
-        del mirrored
+        map_batches(reflect, samples, self.row_length, jobs=self.jobs, scheduler=self.scheduler, out=mirrored)
+        mirrored *= scale
+
+        trainer = self._trainer(rows, np.tile(targets, 2))
         both = np.concatenate([train, train + len(samples)])
-        self.mirror_ = (
-            trainer.can_judge(held_out) and trainer.judge(DEFAULT_COST, both, held_out).merit > merit - _NOISE
-        )
+        self.mirror_ = trainer.can_judge(held_out) and trainer.judge(DEFAULT_COST, both, held_out).merit > merit - NOISE
         self.cost_ = self._choose_cost(trainer, both if self.mirror_ else train, held_out)
         linear = trainer.fit(self.cost_, np.arange(len(samples) * (2 if self.mirror_ else 1)))
-        self.linear_ = Linear(linear.weights * scale_of(self.views_), linear.biases)
+        self.linear_ = Linear(linear.weights * scale, linear.biases)
         return self
 
     def weights(self) -> Weights:
@@ -111,16 +97,28 @@ class TunedHatsSvm(SvmMethod):
     def details(self, samples: Sequence[Events]) -> dict[str, Any]:
         return {**super().details(samples), "descriptors": self.views_, "mirror_images": self.mirror_}
 
+    def _scaled_views(self, samples: Sequence[Events]) -> tuple[dict[str, Rows], dict[str, Rows]]:
+        """Every candidate's rows, scaled to a spread of 1, and the factor applied to each of their columns."""
+        candidates = self._candidates()
+        self.views_ = list(candidates)
+        edges = np.cumsum([hats.row_length for hats in candidates.values()])[:-1]
+        blocks = dict(zip(candidates, np.split(self.transform(samples), edges, axis=1), strict=True))
+        scales = {name: np.full(block.shape[1], spread(block) ** -0.5, np.float32) for name, block in blocks.items()}
+        for name, block in blocks.items():
+            block *= scales[name]
+        return blocks, scales
+
     def _pick_views(
-        self, rows_of: Any, targets: NDArray[np.intp], train: NDArray[np.intp], held_out: NDArray[np.intp]
+        self, blocks: dict[str, Rows], targets: NDArray[np.intp], train: NDArray[np.intp], held_out: NDArray[np.intp]
     ) -> tuple[list[str], float]:
+        """Each descriptor usually helps, so one is left out only if validation is clearly against it."""
         chosen: list[str] = []
         merit = 0.0
-        for name in progress(self.views_, "Choosing descriptors"):
-            trainer = self._trainer(rows_of([*chosen, name]), targets)
+        for name in progress(list(blocks), "Choosing descriptors"):
+            trainer = self._trainer(np.concatenate([blocks[each] for each in [*chosen, name]], axis=1), targets)
             if not trainer.can_judge(held_out):
-                return self.views_, merit
-            if (tried := trainer.judge(DEFAULT_COST, train, held_out).merit) > merit - _NOISE:
+                return list(blocks), merit
+            if (tried := trainer.judge(DEFAULT_COST, train, held_out).merit) > merit - NOISE:
                 chosen, merit = [*chosen, name], tried
             del trainer
         return chosen, merit
