@@ -14,6 +14,7 @@ SLICES = 16
 
 _TILE_SIDE = 256
 _RASTER_ROWS = 128
+_DARKEST_MEAN, _WANTED_MEAN = 40, 90
 
 
 def pack_clip(events: Events, size_wh: tuple[int, int], start_us: int, span_us: int, max_side: int) -> dict[str, Any]:
@@ -47,7 +48,7 @@ def sample_pictures(project: Project, sample: Sample) -> dict[str, Any]:
     frame = project.frame(project.recording(sample.recording), sample.box_us)
     return {
         "clip": pack_clip(events, sample.size_wh, sample.start_us, project.settings.protocol.window_us, _TILE_SIDE),
-        "gray": None if frame is None else {"width": x1 - x0, "height": y1 - y0, "levels": _text(frame[y0:y1, x0:x1])},
+        "gray": None if frame is None else _gray(_brightened(frame[y0:y1, x0:x1])),
     }
 
 
@@ -59,8 +60,19 @@ def scene_pictures(project: Project, sample: Sample, box_us: int) -> dict[str, A
     frame = project.frame(recording, box_us)
     return {
         "clip": pack_clip(events, (width, height), start_us, protocol.window_us, 640),
-        "gray": None if frame is None else {"width": width, "height": height, "levels": _text(frame)},
+        "gray": None if frame is None else _gray(frame),
     }
+
+
+def _brightened(crop: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """A car in the shade is judged by its gray crop too, so a dark crop is lifted towards mid-gray."""
+    mean = np.clip(crop.mean(), _DARKEST_MEAN, _WANTED_MEAN)
+    gamma = np.log(_WANTED_MEAN / 255) / np.log(mean / 255)
+    return np.rint(255 * np.linspace(0, 1, 256) ** gamma).astype(np.uint8)[crop]
+
+
+def _gray(levels: NDArray[np.uint8]) -> dict[str, Any]:
+    return {"width": levels.shape[1], "height": levels.shape[0], "levels": _text(levels)}
 
 
 def _text(array: NDArray[np.uint8]) -> str:

@@ -87,13 +87,17 @@ def _facts(desk: Desk, reviewer: str, view: View, sample_ids: list[str]) -> list
 
 
 def neighbours(desk: Desk, reviewer: str, view: View, sample_id: str) -> list[Json]:
-    """A sample and the nearest others of its track, in time."""
+    """A sample and the nearest others of its track. An imported one has its group's files, which often are a track."""
     with desk.current():
-        desk.outcome(sample_id)
+        sample, row = desk.outcome(sample_id).sample, desk.table.row_of[sample_id]
+        if sample.position is None:
+            track = [desk.table.ids[each] for each in desk.table.track_rows(row)]
+            track.sort(key=lambda each: desk.outcome(each).sample.box_us)
+        else:
+            beside = desk.table.ids[max(row - 2 * _NEIGHBOURS, 0) : row + 2 * _NEIGHBOURS + 1]
+            track = [each for each in beside if (it := desk.ledger.proposals.get(each)) and it.group == sample.group]
         withheld = set(desk.ledger.withheld())
-        track = [desk.table.ids[row] for row in desk.table.track_rows(desk.table.row_of[sample_id])]
         track = [sample_id] if sample_id in withheld else [each for each in track if each not in withheld]
-        track.sort(key=lambda each: desk.outcome(each).sample.box_us)
     first = max(min(track.index(sample_id) - _NEIGHBOURS, len(track) - 2 * _NEIGHBOURS - 1), 0)
     return tiles(desk, reviewer, view, track[first : first + 2 * _NEIGHBOURS + 1])
 

@@ -3,6 +3,7 @@ import shutil
 import threading
 
 import pytest
+from playwright.sync_api import expect
 from starlette.testclient import TestClient
 
 from annotate.project import Project
@@ -11,6 +12,8 @@ from annotate.review.server import create_app, create_server, listen
 from tests.project.drawn import drawn_project
 from tests.review.driving import CHROMIUM, chromium, sign_in
 from tests.review.projects import TOKEN
+
+PATIENCE_MS = 60_000  # never used up unless a test fails, and enough for a loaded machine
 
 
 @pytest.fixture(scope="session")
@@ -68,6 +71,7 @@ def served(project):
 def browser():
     if not CHROMIUM:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no chromium on the PATH")
+    expect.set_options(timeout=PATIENCE_MS)
     with chromium() as browser:
         yield browser
 
@@ -78,13 +82,14 @@ def visit(browser, served):
     pages, faults = [], []
 
     def open_page(reviewer="first"):
+        link = served.link
         page = browser.new_page(viewport={"width": 1280, "height": 720}, reduced_motion="reduce")
-        page.set_default_timeout(15_000)
+        page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: request.url.startswith(served.link) or faults.append(request.url))
+        page.on("request", lambda request: request.url.startswith(link) or faults.append(request.url))
         page.on("dialog", lambda dialog: dialog.accept())
         pages.append(page)
-        sign_in(page, served.link, reviewer)
+        sign_in(page, link, reviewer)
         return page
 
     yield open_page

@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from annotate.project import ObjectBox
 from annotate.project.decisions import outcomes
 from tests.review.driving import click, press, settle, tile, tile_ids
 from tests.review.projects import log_length, outcome_of, sample_at, states
@@ -65,6 +66,46 @@ def test_verdicts_in_detail_are_saved_at_once(page, project):
     ]
     press(page, "Escape")
     assert (tile_ids(page), page.inner_text("#accept")) == (ids, "Accept 21")
+
+
+def test_a_mark_from_the_grid_is_shown_and_saved_in_detail(page, project):
+    first = tile_ids(page)[0]
+    press(page, "0", "d")
+    assert page.inner_text("#crop-note") == "Marked as background, not yet saved."
+    press(page, "Enter")
+    assert outcome_of(project, first).sample.label == "background"
+    click(page, "#detail [data-do=undo]")
+    assert states(project) == {"unreviewed": 52}
+    click(page, "#detail [data-do=redo]")
+    click(page, "#detail .top [data-do=close]")
+    assert (page.is_visible("#detail"), states(project)["accepted"]) == (False, 1)
+
+
+def test_the_buttons_of_the_detail(page, project):
+    press(page, "d", "Shift+ArrowRight")
+    click(page, "[data-do=earlier]")
+    assert page.inner_text("#clock") == "1.0 s"
+    click(page, "[data-do=home]")
+    page.locator("#slice").fill("7")
+    assert (page.inner_text("#clock"), page.inner_text("#slice-clock")) == ("0.1 s", "50 ms")
+    click(page, "#play")
+    expect(page.locator("#slice-clock")).not_to_have_text("50 ms")
+    for tool, note in (("editBox", "New crop"), ("newBox", "New sample")):
+        click(page, f"[data-do={tool}]")
+        expect(page.locator("#crop-note")).to_contain_text(note)
+        click(page, "#draft-tools [data-do=close]")
+    assert log_length(project) == 0
+    click(page, "#choices >> text=Reject")
+    assert states(project)["rejected"] == 1
+
+
+def test_doubtful_detections_show_only_while_a_background_is_placed(page, project):
+    doubtful = ObjectBox(100_000, 99, "car", "cars", False, 0.2, (200, 20, 260, 60))
+    project.add_objects(project.recording("north"), [doubtful])
+    press(page, "d", "n")
+    assert page.locator("#scene svg").first.locator(".vehicle").count() == 1
+    press(page, "0")
+    assert page.locator("#scene svg").first.locator(".vehicle").count() == 2
 
 
 def test_moving_and_resizing_a_box(page, project):

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import random
+import signal
 import threading
 from itertools import count
 
@@ -61,17 +62,17 @@ def test_no_confirmed_decision_is_lost_and_none_is_half_written(project):
                 api = f"http://127.0.0.1:{listener.getsockname()[1]}/{TOKEN}/api"
                 server = processes.Process(target=serve, args=(project.folder, listener), daemon=True)
                 server.start()
-            client.post(f"{api}/status", json={"reviewer": "a"}).raise_for_status()
             killer = threading.Timer(rng.uniform(0, 0.04), server.kill)
-            killer.start()
             try:
-                while killer.is_alive():
+                while True:
                     # Like the page, this first sends again whatever the last server left unanswered.
                     client.post(f"{api}/save/{path}", json=fields).raise_for_status()
                     confirmed, confirmations = pending, confirmations + 1
                     path, fields, pending = next(steps)
+                    if killer.ident is None:  # only now, so that a slow machine too gets some work done
+                        killer.start()
             except httpx.TransportError:
-                pass
-            server.join()
+                server.join()
+            assert server.exitcode == -signal.SIGKILL
             assert on_disk(project.folder) in (confirmed, pending)
-    assert confirmations > 10
+    assert confirmations >= KILLS

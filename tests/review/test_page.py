@@ -1,10 +1,12 @@
 """The grid, in Chromium, by keyboard and by mouse."""
 
+import numpy as np
 from playwright.sync_api import expect
 
 from annotate.importing import import_dataset
 from annotate.project import Project
 from annotate.project.decisions import outcomes
+from annotate.review.learning import PRIOR, Lesson
 from annotate.review.summary import review_summary
 from ncars_tools.events import make_events
 from ncars_tools.formats.dat import encode_dat
@@ -62,6 +64,61 @@ def test_a_held_key_accepts_one_page_only(page, project):
     assert states(project)["accepted"] == 24
 
 
+def test_a_double_click_accepts_one_page_only(page, project):
+    page.hover("[data-do=accept]")
+    for click_count in (1, 2):
+        page.mouse.down(click_count=click_count)
+        page.mouse.up(click_count=click_count)
+        settle(page)
+    assert states(project)["accepted"] == 24
+
+
+def test_enter_works_straight_after_a_dialog_has_closed(page, project):
+    press(page, "?")
+    page.evaluate(
+        """() => {
+            const focused = document.activeElement;
+            document.querySelector("#help").close();
+            focused.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter", bubbles: true }));
+        }"""
+    )
+    settle(page)
+    assert states(project)["accepted"] == 24
+
+
+def test_keys_go_to_the_tile_under_the_pointer(page):
+    tile(page, 7).hover()
+    press(page, "x")
+    assert page.locator("[data-mark=reject]").get_attribute("data-id") == tile_ids(page)[7]
+
+
+def test_leafing_help_and_the_reviewers_name_by_mouse(page, project):
+    first = tile_ids(page)
+    click(page, "[data-do=skip]")
+    assert not set(first) & set(tile_ids(page))
+    click(page, "[data-do=back]")
+    assert tile_ids(page) == first
+    click(page, "header [data-do=help]")
+    click(page, "#help .corner")
+    click(page, "#reviewer")
+    page.fill("#name input", "other")
+    click(page, "#name button")
+    click(page, "[data-do=accept]")
+    assert review_summary(project).reviewers == {"other": 24}
+
+
+def test_a_new_order_never_swaps_the_page_in_view(page, project, served):
+    first = tile_ids(page)
+    last = project.samples()[-2].sample_id
+    assert last not in first
+    served.desk.ordering.adopt(Lesson([last], np.array([0.99]), PRIOR, 0, classified=True))
+    expect(page.locator("#ordering")).to_contain_text("by classifier")
+    settle(page)
+    assert tile_ids(page) == first
+    press(page, "Enter")
+    expect(page.locator(f"#grid [data-id={last}]")).to_contain_text("classifier disagrees")
+
+
 def test_looking_never_writes(page, project):
     first = tile_ids(page)
     press(page, "x", "ArrowDown", "s")
@@ -105,6 +162,13 @@ def test_filters(page, project):
     assert states(project) == {"accepted": 1, "unreviewed": 52}
 
 
+def test_filters_by_keyboard(page):
+    press(page, "f", "ArrowDown", "Escape")
+    assert set(page.locator("#grid .label").all_inner_texts()) == {"background"}
+    press(page, "Enter")
+    assert page.inner_text("#subtitle").startswith("2 of 28 match")
+
+
 def test_undo_brings_the_page_back_with_its_marks_even_after_a_restart(page, project, served):
     ids = tile_ids(page)
     press(page, "ArrowRight", "x", "Enter")
@@ -121,7 +185,8 @@ def test_undo_brings_the_page_back_with_its_marks_even_after_a_restart(page, pro
 
 def test_the_page_stops_when_the_server_is_gone_and_resumes_when_it_is_back(page, project, served):
     ids = tile_ids(page)
-    served.stop()
+    # Stopped any earlier, the page might notice by itself and never take the key.
+    page.route("**/save/verdicts", lambda route: (served.stop(), route.continue_()), times=1)
     page.keyboard.press("Enter")
     expect(page.locator("#stopped")).to_contain_text("does not answer")
     for key in ("Escape", "Escape", "Enter"):
@@ -130,9 +195,18 @@ def test_the_page_stops_when_the_server_is_gone_and_resumes_when_it_is_back(page
     assert "Saved" not in page.inner_text("#saved")
     assert (tile_ids(page), page.inner_text("#seen")) == (ids, "0 of 52 decided")
     served.start()
-    expect(page.locator("#stopped")).to_be_hidden(timeout=15_000)
+    expect(page.locator("#stopped")).to_be_hidden()
     settle(page)
     assert states(project)["accepted"] == 24
+
+
+def test_an_idle_page_stops_too_and_says_when_its_link_is_out_of_date(page, project, served):
+    served.stop()
+    expect(page.locator("#stopped")).to_contain_text("does not answer")
+    page.keyboard.press("Enter")
+    served.start(token="another-runs-token")
+    expect(page.locator("#stopped")).to_contain_text("from an earlier run")
+    assert log_length(project) == 0
 
 
 def test_the_page_stops_when_the_disk_is_full(page, project, monkeypatch):
@@ -152,7 +226,7 @@ def test_the_page_stops_when_the_disk_is_full(page, project, monkeypatch):
     expect(page.locator("#stopped")).to_contain_text("disk is full")
     assert (page.inner_text("#saved"), log_length(project)) == ("Not saved", 0)
     full = False
-    expect(page.locator("#saved")).to_contain_text("Saved: 96 accepted", timeout=15_000)
+    expect(page.locator("#saved")).to_contain_text("Saved: 96 accepted")
 
 
 def test_two_reviewers_disagree_and_one_rules(visit, project):
@@ -212,7 +286,7 @@ def test_samples_labelled_meanwhile_turn_up_and_names_stay_text(visit, project):
     page = visit(markup)
     press(page, "Enter", "Enter", "Enter")
     add_drawn_recording(project, markup, seconds=0.5)
-    expect(page.locator("#grid .tile")).to_have_count(4, timeout=15_000)
+    expect(page.locator("#grid .tile")).to_have_count(4)
     assert page.inner_text("#reviewer") == markup
     assert page.inner_text("#facts").startswith(markup)
     assert page.locator("b", has_text="x").count() == 0

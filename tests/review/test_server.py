@@ -1,5 +1,6 @@
 import signal
 from base64 import b64decode
+from unittest import mock
 
 import httpx
 import numpy as np
@@ -12,7 +13,7 @@ from annotate.review.guards import MAX_BODY_BYTES
 from annotate.review.server import listen
 from ncars_tools.events import make_events
 from tests.review.driving import running_review
-from tests.review.projects import TOKEN, log_length, sample_at
+from tests.review.projects import TOKEN, add_copy, log_length, sample_at
 
 ASK = {"reviewer": "a"}
 
@@ -98,6 +99,25 @@ def test_a_second_opinion_is_not_told_the_first(client, desk):
     desk.decide("b", [Verdict(sample_at(desk.project, 400_000, "cars").sample_id, "background")])
     [tile] = client.post("api/page", json=ASK | {"selection": {"view": "second"}}).json()["tiles"]
     assert (tile["state"], tile["label"], tile["verdicts"]) == ("unreviewed", "cars", [])
+
+
+def test_an_imported_samples_neighbours_are_the_files_beside_it_in_its_group(project, client):
+    car = project.samples()[0]
+    for position in range(9):
+        add_copy(project, car, f"file{position}", position=position, group="first" if position < 7 else "second")
+    with mock.patch("annotate.review.presenting.sample_pictures", return_value={}):
+        found = [client.post("api/neighbours", json=ASK | {"id": f"file{n}"}).json()["tiles"] for n in (0, 3, 6, 7)]
+    assert ["".join(tile["id"][-1] for tile in tiles) for tiles in found] == ["01234", "12345", "23456", "78"]
+
+
+def test_a_dark_crop_is_brightened_and_a_light_one_left_alone(project, client):
+    car = sample_at(project, 400_000, "cars")
+    add_copy(project, car, "dark", xyxy=(200, 210, 260, 240))
+    tiles = client.post("api/tiles", json=ASK | {"ids": [car.sample_id, "dark"]}).json()["tiles"]
+    light, dark = (np.frombuffer(b64decode(tile["gray"]["levels"]), np.uint8) for tile in tiles)
+    frame, (x0, y0, x1, y1) = project.frame(project.recording("north"), 400_000), car.xyxy
+    assert light.tolist() == frame[y0:y1, x0:x1].ravel().tolist()
+    assert frame[210:, 200:260].mean() < 70 < 88 < dark.mean() < 92
 
 
 def test_a_clip_has_a_bit_for_each_polarity_and_slice():

@@ -6,7 +6,7 @@ import { Refused, state } from "./state.js";
 const NOTICEABLE_MS = 100;
 const RETRY_MS = 1000;
 const TIMEOUT_MS = 20000;
-const GONE = "The server does not answer. Check that `ncars review` is still running, and any SSH tunnel to it.";
+const GONE = "The server does not answer. Check that “ncars review” is still running, and any SSH tunnel to it.";
 
 export let saving = false;
 const failing = new Set();

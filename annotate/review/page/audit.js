@@ -6,6 +6,7 @@ import { ifIdle } from "./state.js";
 import * as work from "./work.js";
 
 const USUAL_SIZE = 300;
+const TOLERABLE_RATE = 0.05;
 const dialog = $("#audit");
 
 export async function openAudit() {
@@ -18,8 +19,11 @@ export async function openAudit() {
   $("#audit-line").textContent = `${latest?.line}.`;
   $("#audit-rest").hidden = $("#audit-rest-note").hidden = !rest;
   $("#audit-rest").textContent = `Accept the other ${count(rest)} unseen`;
-  const flagged = rest_flagged ? `${count(rest_flagged)} of them are flagged. ` : "";
-  $("#audit-rest-note").textContent = `You can accept what is left in one step. ${flagged}The export records that nobody saw them.`;
+  const flagged = rest_flagged ? `Still flagged: ${count(rest_flagged)}. ` : "";
+  const clean = latest?.rate <= TOLERABLE_RATE;
+  const advice = clean ? "You can accept what is left in one step." : "That is many: better work on through the queue, then audit again.";
+  $("#audit-rest-note").textContent = `${advice} ${flagged}The export records which samples nobody saw.`;
+  $("#audit-rest").className = clean ? "primary" : "";
 
   $("#audit-open").hidden = !running;
   $("#audit-progress").textContent = running
@@ -29,7 +33,7 @@ export async function openAudit() {
   $("#audit-start").hidden = running || (!auditable && audits.length > 0);
   $("#audit-offer").textContent =
     `Label a random draw from the ${count(auditable)} samples that nobody has looked at, with the proposed labels hidden, ` +
-    "to learn how many errors are left. If 300 hold none, the rate is below about 1.2%.";
+    "to learn how many errors are left. No error in 300 puts the rate at 1.2% or less.";
   Object.assign($("#audit-size"), { max: Math.min(auditable, max_size), value: Math.min(auditable, USUAL_SIZE) });
   $("#audit-start button").className = $("#audit-result").hidden ? "primary" : "";
 

@@ -49,7 +49,7 @@ const COMMANDS = {
   },
   Detail: {
     arrows: [[...Object.keys(ARROWS), ...shift(Object.keys(ARROWS))], arrowInDetail, "← →", "a frame earlier or later; with Shift, ten"],
-    earlier: [[], () => detail.scrub(-1), "↑ ↓", "the track's neighbours"],
+    earlier: [[], () => detail.scrub(-1), "↑ ↓", "neighbours in the track, or in the dataset"],
     later: [[], () => detail.scrub(1)],
     home: [["Home"], () => detail.scrubTo(), "Home", "back to the sample's frame"],
     slice: [[",", "."], (key) => detail.stepSlice(key === "," ? -1 : 1), ", .", "step within the clip"],

@@ -147,7 +147,7 @@ function showSample() {
   $("#detail-title").replaceChildren(tile.label === null ? "Blind audit" : labelChip(tile.label));
   $("#detail-facts").textContent = facts(tile);
   const neighbourTile = (each) => {
-    const element = tileElement({ ...each, reasons: [] }, editable() ? seconds(each.box_us) : "");
+    const element = tileElement({ ...each, reasons: [] }, editable() ? seconds(each.box_us) : each.path?.match(/[^/]*$/)[0]);
     return Object.assign(element, { ariaSelected: String(each === tile), onclick: () => inTurn(() => select(each.id)) });
   };
   $("#neighbours").replaceChildren(...track.map(neighbourTile));

@@ -71,7 +71,7 @@ export function showStatus() {
   $("#percent").textContent = `${Math.floor((100 * decided) / total) || 0}%`;
   $("#seen").textContent = `${count(decided)} of ${count(total)} decided${decided > seen ? `, ${count(decided - seen)} unseen` : ""}`;
   $("#balance").replaceChildren(...classRows(status));
-  const others = status.others.length ? ` Also reviewing: ${status.others.join(", ")}.` : "";
+  const others = status.others.length ? `\nAlso reviewing: ${status.others.join(", ")}.` : "";
   $("#ordering").textContent = `Ordered ${status.ordering.note}.${others}`;
   for (const kind of ["undo", "redo"]) {
     for (const element of document.querySelectorAll(`[data-do=${kind}]`)) {

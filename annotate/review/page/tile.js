@@ -5,6 +5,16 @@ import { canvases } from "./pictures.js";
 import { labelChip, state } from "./state.js";
 
 const MOST_LABEL_BUTTONS = 4;
+const IN_BRIEF = {
+  "touches a new box": "new box",
+  "classifier disagrees": "classifier",
+  "vehicle nearby": "vehicle",
+  "low score": "score",
+  "unsteady score": "unsteady",
+  "stale gray": "stale",
+  "few events": "sparse",
+  "hot pixels": "hot",
+};
 
 /** What stands if the tile is left unmarked: a label, null for rejected, or undefined where a verdict is needed. */
 export const standing = (tile) => ({ unreviewed: tile.label, accepted: tile.label, rejected: null })[tile.state];
@@ -44,6 +54,7 @@ export function tileElement(tile, aside = "") {
     tile.state !== "disputed" && tile.label !== null && labelChip(tile.label),
     sign && el("span", { className: "state" }, sign),
     note && el("span", { className: "reason" }, note),
+    note && tile.state !== "disputed" && el("span", { className: "brief" }, IN_BRIEF[tile.reasons[0]]),
     aside && el("span", { className: "track" }, aside),
   );
   const pictures = el("div", { className: "pictures" }, ...canvases(tile));
