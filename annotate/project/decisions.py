@@ -33,11 +33,14 @@ class Outcome:
 
 @dataclass
 class Audit:
-    """A blind audit. `population` is every sample that it could have drawn, and `answers` are by sample id."""
+    """A blind audit. `population` is every sample that it could have drawn.
+
+    By sample id, `drawn` holds the labels that it hid, and `answers` what was said without them.
+    """
 
     action: Action
     population: list[str]
-    drawn: list[str]
+    drawn: dict[str, str]
     answers: dict[str, str | None] = field(default_factory=dict)
     abandoned: bool = False
 

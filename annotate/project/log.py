@@ -1,6 +1,6 @@
 """The append-only log of what people did: its records, and how they are written and read."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from annotate.project.samples import Sample
@@ -87,14 +87,14 @@ def action_of_request(project: Project, request: str | None) -> int | None:
     return row[0] if row else None
 
 
-def append_audit_samples(project: Project, audit: int, population: Iterable[str], drawn: Sequence[str]) -> None:
+def append_audit_samples(project: Project, audit: int, population: Iterable[str], drawn: Mapping[str, str]) -> None:
     draws = {sample_id: draw for draw, sample_id in enumerate(drawn)}
     with project.transaction() as db:
-        rows = ((audit, sample_id, draws.get(sample_id)) for sample_id in sorted(population))
-        db.executemany("INSERT INTO audit_samples VALUES (?, ?, ?)", rows)
+        rows = ((audit, each, draws.get(each), drawn.get(each)) for each in sorted(population))
+        db.executemany("INSERT INTO audit_samples VALUES (?, ?, ?, ?)", rows)
 
 
-def read_audit_samples(project: Project, audit: int) -> tuple[list[str], list[str]]:
-    """An audit's population, and the samples drawn from it in the order of the draw."""
-    rows = project.db.execute("SELECT draw, sample_id FROM audit_samples WHERE action = ?", (audit,)).fetchall()
-    return [row[1] for row in rows], [row[1] for row in sorted(row for row in rows if row[0] is not None)]
+def read_audit_samples(project: Project, audit: int) -> tuple[list[str], dict[str, str]]:
+    """An audit's population, and the samples drawn from it with their labels then, in the order of the draw."""
+    rows = project.db.execute("SELECT draw, sample_id, label FROM audit_samples WHERE action = ?", (audit,)).fetchall()
+    return [row[1] for row in rows], dict(row[1:] for row in sorted(row for row in rows if row[0] is not None))

@@ -74,6 +74,12 @@ def reading_routes(desk: Desk) -> APIRouter:
     def status(ask: Asking) -> JSONResponse:
         return JSONResponse(presenting.status(desk, ask.reviewer))
 
+    @routes.post("/leave")
+    def leave(ask: Asking) -> JSONResponse:
+        with desk.current():
+            desk.pages.leave(ask.reviewer)
+        return JSONResponse({})
+
     @routes.post("/page")
     def page(ask: ForPage) -> JSONResponse:
         found = desk.page(ask.reviewer, ask.selection, ask.size, ask.passed, ask.cursor)

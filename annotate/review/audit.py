@@ -7,7 +7,7 @@ from functools import lru_cache
 from math import exp, lgamma
 from random import Random
 
-from annotate.project.decisions import Audit, Ledger
+from annotate.project.decisions import Audit
 
 MAX_AUDIT_SIZE = 5_000
 
@@ -79,10 +79,10 @@ def _log_choose(n: int, k: int) -> float:
     return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
 
 
-def report_audit(ledger: Ledger, audit: Audit) -> AuditReport:
+def report_audit(audit: Audit) -> AuditReport:
     population, size = len(audit.population), len(audit.drawn)
     facts = (audit.action.reviewer, audit.action.at, audit.state, population, size, len(audit.answers))
     if audit.state != "finished":
         return AuditReport(*facts)
-    errors = sum(answer != ledger.proposals[sample_id].label for sample_id, answer in audit.answers.items())
+    errors = sum(answer != audit.drawn[sample_id] for sample_id, answer in audit.answers.items())
     return AuditReport(*facts, errors, errors_left(population, size, errors))

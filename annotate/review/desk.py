@@ -8,7 +8,6 @@ from typing import Literal
 
 from annotate.project import Project, Sample
 from annotate.project.decisions import Ledger, Outcome
-from annotate.project.flags import TOUCHED
 from annotate.project.log import Action, Decision, Role, action_of_request, append_action, append_audit_samples
 from annotate.review.audit import MAX_AUDIT_SIZE, AuditReport, draw, report_audit
 from annotate.review.editing import Refusal, blank_sample, recrop, touched_backgrounds
@@ -104,8 +103,9 @@ class Desk:
             if True in audited and (whole_track or False in audited):
                 raise Refusal("An audit's samples are answered one by one, apart from all others.")
             if whole_track and (first := verdicts[0]).sample_id in entries:
-                for row in self.table.track_rows(self.table.row_of[first.sample_id]):
-                    if self._untouched(other := self.table.ids[row]) and other not in withheld:
+                track = self.table.track_rows(self.table.row_of[first.sample_id])
+                for row in track[self.table.untouched()[track]]:
+                    if (other := self.table.ids[row]) not in withheld:
                         entries.setdefault(other, ("unseen", first.label))
             decisions = self._decisions(entries)
             audit = max(self.ledger.audits) if True in audited else None
@@ -161,9 +161,9 @@ class Desk:
         return self.ledger.actions[self._once(request, write).target or 0]
 
     def auditable(self) -> list[str]:
-        """The samples that an audit begun now would speak for."""
+        """The samples that an audit begun now would speak for: all that nobody saw, even if they are accepted."""
         with self.current():
-            return [sample_id for sample_id in self.ledger.outcomes if self._untouched(sample_id)]
+            return self.table.ids_where(self.table.untouched() | self.table.accepted_unseen())
 
     def start_audit(self, reviewer: str, size: int, *, seed: int | None = None, request: str | None = None) -> Action:
         """Draw `size` samples to be labelled blind. The seed defaults to the audit's number."""
@@ -179,7 +179,8 @@ class Desk:
                 )
             drawn = draw(population, size, len(self.ledger.audits) + 1 if seed is None else seed)
             audit = append_action(self.project, reviewer, "audit", f"audit of {size:,} begun", request=request)
-            append_audit_samples(self.project, audit, population, drawn)
+            labels = {each: self.outcome(each).sample.label for each in drawn}
+            append_audit_samples(self.project, audit, population, labels)
             return audit
 
         return self._once(request, write)
@@ -197,13 +198,16 @@ class Desk:
 
     def audits(self) -> list[AuditReport]:
         with self.current():
-            return [report_audit(self.ledger, audit) for audit in self.ledger.audits.values()]
+            return list(map(report_audit, self.ledger.audits.values()))
 
     def rest(self) -> list[str]:
         """The unreviewed samples that the latest audit speaks for, if it is finished. Later arrivals are not."""
         with self.current():
             audit = self.ledger.latest_audit
-            return list(filter(self._untouched, audit.population)) if audit and audit.state == "finished" else []
+            if not audit or audit.state != "finished":
+                return []
+            population = set(audit.population)
+            return [each for each in self.table.ids_where(self.table.untouched()) if each in population]
 
     def accept_rest(self, reviewer: str, *, request: str | None = None) -> Action:
         def write() -> int:
@@ -222,10 +226,6 @@ class Desk:
             # The ledger learns of the action only by reading it back, after the commit.
             with self.current():
                 return self.ledger.actions[action]
-
-    def _untouched(self, sample_id: str) -> bool:
-        outcome = self.ledger.outcomes.get(sample_id)
-        return outcome is not None and outcome.state == "unreviewed" and TOUCHED not in outcome.flags
 
     def _check_label(self, label: str | None) -> None:
         if label is not None and label not in self.table.labels:

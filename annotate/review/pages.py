@@ -52,6 +52,11 @@ class Pages:
     def heard_from(self, reviewer: str) -> None:
         self._heard_at[reviewer] = time.monotonic()
 
+    def leave(self, reviewer: str) -> None:
+        """Free a reviewer's pages now, and not only when the lease runs out."""
+        self._heard_at.pop(reviewer, None)
+        self._held.pop(reviewer, None)
+
     def others(self, reviewer: str) -> list[str]:
         """Who else is reviewing now."""
         return [name for name, at in self._heard_at.items() if name != reviewer and time.monotonic() - at < _LEASE_S]
@@ -66,9 +71,9 @@ class Pages:
             "second": (only_reviewer >= 0) & (only_reviewer != self.table.number(reviewer)),
             "disputed": state == DISPUTED,
             "audit": audit,
-            "unseen": (state == ACCEPTED) & ~rows["seen"],
-            "accepted": state == ACCEPTED,
-            "rejected": state == REJECTED,
+            "unseen": self.table.accepted_unseen() & ~audit,
+            "accepted": (state == ACCEPTED) & ~audit,
+            "rejected": (state == REJECTED) & ~audit,
         }
 
     def next_page(self, reviewer: str, selection: Selection, size: int, passed: list[str], cursor: int) -> Page:

@@ -85,7 +85,7 @@ def review_summary(project: Project) -> ReviewSummary:
         rejected_by_reason=dict(reasons.most_common()),
         reviewers=dict(Counter(name for each in outcomes if each.seen for name in each.reviewers).most_common()),
         agreements=_agreements(ledger),
-        audits=tuple(report_audit(ledger, audit) for audit in ledger.audits.values()),
+        audits=tuple(map(report_audit, ledger.audits.values())),
     )
 
 

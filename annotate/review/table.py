@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annotate.project.decisions import Ledger, Outcome, class_names
-from annotate.project.flags import REASONS
+from annotate.project.flags import REASONS, TOUCHED
 
 GONE, UNREVIEWED, ACCEPTED, REJECTED, DISPUTED = range(5)
 FLAG_BITS = {reason: 1 << place for place, reason in enumerate(REASONS)}
@@ -62,6 +62,16 @@ class Table:
 
     def rows_of(self, sample_ids: list[str]) -> NDArray[np.intp]:
         return np.array([self.row_of[each] for each in sample_ids if each in self.row_of], np.intp)
+
+    def ids_where(self, mask: NDArray[np.bool_]) -> list[str]:
+        return [self.ids[row] for row in np.flatnonzero(mask).tolist()]
+
+    def untouched(self) -> NDArray[np.bool_]:
+        """The rows that may be decided without a look: unreviewed, and not sent back to the queue by a new box."""
+        return (self.rows["state"] == UNREVIEWED) & (self.rows["flags"] & FLAG_BITS[TOUCHED] == 0)
+
+    def accepted_unseen(self) -> NDArray[np.bool_]:
+        return (self.rows["state"] == ACCEPTED) & ~self.rows["seen"]
 
     def outcome(self, row: int) -> Outcome:
         return self.ledger.outcomes[self.ids[row]]

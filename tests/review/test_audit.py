@@ -97,6 +97,24 @@ def test_a_track_verdict_leaves_the_audits_samples_alone(desk):
     assert {desk.outcome(each).state for each in drawn} == {"unreviewed"}
 
 
+def test_an_audit_speaks_for_samples_accepted_with_their_track_and_checks_the_label_they_were_given(project, desk):
+    for sample_id in desk.page("a", size=96).sample_ids:
+        if desk.outcome(sample_id).state == "unreviewed":
+            desk.decide("a", [Verdict(sample_id, "background")], whole_track=True)
+    unseen = [each.sample.sample_id for each in outcomes(project) if not each.seen]
+    assert desk.auditable() == unseen
+    assert {desk.ledger.proposals[each].label for each in unseen} == {"cars"}
+
+    desk.start_audit("a", 4)
+    drawn = desk.ledger.withheld()
+    for view in ("unseen", "accepted"):
+        assert not {*drawn} & {*desk.page("a", Selection(view), size=96).sample_ids}
+    desk.decide("a", [Verdict(drawn[0], "background", "blind"), *as_proposed(desk, drawn[1:], "blind")])
+    [report] = desk.audits()
+    assert (report.population, report.errors) == (len(unseen), 3)
+    assert [desk.outcome(each).sample.label for each in drawn] == ["background", "cars", "cars", "cars"]
+
+
 def test_an_abandoned_audit_stays_on_record_and_gives_no_estimate(project, desk):
     desk.start_audit("a", 10)
     first = desk.ledger.withheld()

@@ -27,11 +27,13 @@ CREATE TABLE decisions (
 CREATE INDEX decisions_by_action ON decisions (action);
 CREATE INDEX decisions_by_sample ON decisions (sample_id);
 
--- The samples that an audit speaks for. `draw` numbers those that were drawn.
+-- The samples that an audit speaks for. Those drawn have their number in the `draw`, and the `label` that they bore
+-- then: an answer that differs from it counts as an error.
 CREATE TABLE audit_samples (
     action INTEGER NOT NULL REFERENCES actions (id),
     sample_id TEXT NOT NULL REFERENCES samples (sample_id),
     draw INTEGER,
+    label TEXT CHECK ((label IS NULL) = (draw IS NULL)),
     PRIMARY KEY (action, sample_id)
 ) WITHOUT ROWID;
 CREATE INDEX audits_by_sample ON audit_samples (sample_id);

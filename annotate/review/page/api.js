@@ -33,8 +33,11 @@ export async function ask(path, fields = {}) {
   }
 }
 
-async function send(path, body) {
-  const options = { method: "POST", headers: { "content-type": "application/json" }, body };
+/** Give this reviewer's pages back to the others. It is sent even if the tab is closing. */
+export const leave = () => state.reviewer && send("leave", JSON.stringify({ reviewer: state.reviewer }), true);
+
+async function send(path, body, keepalive = false) {
+  const options = { method: "POST", headers: { "content-type": "application/json" }, body, keepalive };
   try {
     const response = await fetch(`api/${path}`, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) });
     if (response.status === 500) return { code: 500, answer: { error: "The server failed. See its terminal." } };

@@ -1,6 +1,6 @@
 // Starting up, and keeping in step with the server.
 
-import { announce, ask, saving } from "./api.js";
+import { announce, ask, leave, saving } from "./api.js";
 import "./commands.js";
 import { $ } from "./dom.js";
 import { hasMarks } from "./grid.js";
@@ -16,6 +16,7 @@ addEventListener("status", () => {
 });
 
 addEventListener("beforeunload", (event) => (hasMarks() || saving) && event.preventDefault());
+addEventListener("pagehide", leave);
 
 $("#size").onchange = () =>
   inTurn(() => {
@@ -25,8 +26,9 @@ $("#size").onchange = () =>
 
 $("#name").onclose = () => state.reviewer || $("#name").showModal();
 $("#name form").onsubmit = () => {
+  const left = leave();
   localStorage.setItem("reviewer", (state.reviewer = $("#name input").value.trim()));
-  inTurn(start);
+  inTurn(async () => (await left, start()));
 };
 
 async function start() {
