@@ -5,27 +5,22 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from annotate.export import ExportSummary, export
 from annotate.labelling import label
+from annotate.overview import overview
 from annotate.project import Project
 from features.evaluation import Result, evaluate, train
 from features.task import load_task
 from ncars_tools.atomic import atomic_file
-from ncars_tools.drawing import BACKDROP, contact_sheet, draw_boxes, draw_events
 from ncars_tools.errors import ProjectError
 from ncars_tools.parallel import ordered_map
-from ncars_tools.protocol import BACKGROUND
 from ncars_tools.simulation import simulate_street
 
 logger = logging.getLogger(__name__)
 
 _DRIVES = 3
-_SHEET_COLUMNS = 5
-_BACKGROUND_BOX = (204, 121, 167)
 
 
 @dataclass(frozen=True)
@@ -68,33 +63,3 @@ def run_demo(
     method = task.method("hats", seed=seed, jobs=jobs)
     train(method, task)
     return Demo(project, folder / "dataset", exported, evaluate(method, task), folder / "overview.png")
-
-
-def overview(project: Project) -> NDArray[np.uint8]:
-    """The instant with the most samples, as gray levels and as events with its crop boxes, beside some samples."""
-    samples = project.samples()
-    instants, counts = np.unique(
-        [(sample.box_us) for sample in samples if sample.recording == samples[0].recording], return_counts=True
-    )
-    recording, box_us = project.recording(samples[0].recording), int(instants[counts.argmax()])
-    shown = project.samples("recording = ? AND box_us = ?", recording.name, box_us)
-    events = project.events(recording, shown[0].start_us, shown[0].start_us + project.settings.protocol.window_us)
-    panels = []
-    for picture in (project.frame(recording, box_us), draw_events(events, recording.sensor_wh)):
-        if picture is not None:
-            picture = draw_boxes(picture, [sample.xyxy for sample in shown if sample.label != BACKGROUND])
-            panels.append(draw_boxes(picture, [s.xyxy for s in shown if s.label == BACKGROUND], colour=_BACKGROUND_BOX))
-
-    chosen = []
-    for name in reversed(project.settings.labels):
-        of_class = [sample for sample in samples if sample.label == name and sample.size_wh[1] >= 45] or samples
-        chosen += [of_class[place] for place in np.linspace(0, len(of_class) - 1, _SHEET_COLUMNS, dtype=int)]
-    sheet = contact_sheet([*map(project.sample_events, chosen)], [sample.label for sample in chosen], _SHEET_COLUMNS)
-    panels.append(sheet)
-    picture = np.full((max(map(len, panels)), sum(panel.shape[1] for panel in panels), 3), BACKDROP, np.uint8)
-    left = 0
-    for panel in panels:
-        top = (len(picture) - len(panel)) // 2
-        picture[top : top + len(panel), left : left + panel.shape[1]] = panel
-        left += panel.shape[1]
-    return picture

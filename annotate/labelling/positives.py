@@ -10,7 +10,7 @@ from annotate.labelling.windows import Windows
 from annotate.project import Recording, Sample
 from annotate.project.pieces import PIECE_US
 from annotate.settings import FRAME_PERIOD_US, Settings
-from ncars_tools.boxes import intersections
+from ncars_tools.boxes import intersections, sizes
 from ncars_tools.protocol import CropBox
 
 _CLOCK_JITTER_US = 1_000  # boxes at 30 or 60 a second fall just short of a multiple of 100 ms
@@ -32,7 +32,11 @@ class Positives:
     def take(self, windows: Windows) -> Iterator[Sample]:
         """The samples of one piece."""
         objects = self.scene.between(windows.number * PIECE_US, (windows.number + 1) * PIECE_US - 1)
-        self.dropped["too uncertain"] += int((objects["role"] == Role.DOUBTFUL).sum())
+        # Most doubtful boxes are specks on the horizon. Counted as uncertain, they would invite a lower threshold.
+        protocol = self.settings.protocol
+        doubtful = sizes(objects["xyxy"][objects["role"] == Role.DOUBTFUL])
+        large = int((doubtful >= (protocol.min_width, protocol.min_height)).all(axis=1).sum())
+        self.dropped.update({"too uncertain": large, "too small": len(doubtful) - large})
         taken: set[tuple[int, CropBox]] = set()
         for box_us, xyxy, name, _, track, score, spread in objects[objects["role"] == Role.SURE].tolist():
             label = self.settings.label_of(name)
@@ -72,10 +76,8 @@ class Positives:
         if self.settings.sampling.dense:
             return {}
         protocol, objects = self.settings.protocol, self.scene.objects
-        sizes = objects["xyxy"][:, 2:] - objects["xyxy"][:, :2]
-        fits = (sizes >= (protocol.min_width, protocol.min_height)) & (
-            sizes <= (protocol.max_width, protocol.max_height)
-        )
+        wh = sizes(objects["xyxy"])
+        fits = (wh >= (protocol.min_width, protocol.min_height)) & (wh <= (protocol.max_width, protocol.max_height))
         usable = (objects["role"] == Role.SURE) & fits.all(axis=1)
         tracks, times = objects["track"][usable], objects["t_us"][usable]
         numbers, first = np.unique(tracks, return_index=True)

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from annotate.labelling.backgrounds import Pair, without_leak
-
 from annotate.project import Project
 from ncars_tools import read_events
 from ncars_tools.boxes import intersections
