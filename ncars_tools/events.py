@@ -61,6 +61,7 @@ def time_slice(events: Events, start_us: int, end_us: int) -> Events:
 def crop(events: Events, xyxy: Sequence[int]) -> Events:
     """The events inside a half-open box, shifted so that its top left corner is the origin. Times are kept."""
     x0, y0, x1, y1 = map(int, xyxy)
+    events = as_events(events)
     x, y = events["x"], events["y"]
     inside = select(events, (x >= x0) & (x < x1) & (y >= y0) & (y < y1))
     inside["x"] -= x0

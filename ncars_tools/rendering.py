@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from math import ceil, isfinite
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from ncars_tools.atomic import atomic_file
 from ncars_tools.drawing import BACKDROP, BOX, Picture, draw_boxes, draw_events
 from ncars_tools.errors import FormatError, SettingsError
 from ncars_tools.events import Events, concatenate, time_slice
-from ncars_tools.formats import EventFile
+from ncars_tools.formats import EventFile, open_events
 from ncars_tools.formats.boxes import BoxTable
 from ncars_tools.formats.opening import describe_dropped
 from ncars_tools.formats.sensor import checked_size
@@ -46,8 +47,8 @@ class Moment:
 
 
 def render(
-    file: EventFile,
-    out: Path,
+    file: EventFile | str | PathLike[str],
+    out: str | PathLike[str],
     *,
     show: str | None = None,
     from_s: float | None = None,
@@ -60,6 +61,7 @@ def render(
 
     `show` is "gray", "events", "both" (side by side) or "overlay". Times are on the recording's clock.
     """
+    file, out = file if isinstance(file, EventFile) else open_events(file), Path(out)
     suffix = out.suffix.lower()
     if suffix not in (*_PICTURES, *_CODECS, ".gif"):
         raise SettingsError(f"{out}: the name must end in .png or .jpg for a picture, or .mp4, .avi or .gif.")

@@ -13,6 +13,8 @@ EVENTS = make_events([0, 10, 10, 20], [4, 5, 9, 10], [2, 3, 6, 7], [1, 0, -1, 1]
 def test_windows_and_boxes_are_half_open():
     assert time_slice(EVENTS, 10, 20).tolist() == [(10, 5, 3, 0), (10, 9, 6, 0)]
     assert crop(EVENTS, (5, 3, 10, 7)).tolist() == [(10, 0, 0, 0), (10, 4, 3, 0)]
+    reordered = EVENTS[list("xytp")].astype([("x", "u1"), ("y", "u2"), ("t", "u4"), ("p", "?")])
+    assert crop(reordered, (5, 3, 10, 7)).tolist() == [(10, 0, 0, 0), (10, 4, 3, 0)]
     assert EVENTS["x"].tolist() == [4, 5, 9, 10]
 
 
