@@ -128,7 +128,7 @@ def _spikes(
                         passed_ms[y // pool, x // pool] = now_ms
                         spikes.append((now_ms, (y // pool * across + x // pool) * ORIENTATIONS + winner))
         starts[index + 1] = len(spikes)
-    return np.array(spikes).reshape((-1, 2)), starts
+    return np.array(spikes).reshape((-1, 2)) if len(spikes) else np.empty((0, 2), np.int64), starts
 
 
 @njit(cache=True, nogil=True)

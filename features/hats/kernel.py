@@ -96,10 +96,12 @@ def accumulate(events: Events, held: NDArray[np.void], state: State, settings: S
         cursor[ORIGIN_US] = events[0]["t"]
     while len(events):
         taken = _locate(events, held[cursor[DONE] :], state, settings)
+        end = cursor[DONE] + taken
         if side == 7 and not settings.count_self and settings.divisor != _NEIGHBOURS:
-            _sweep(held, cursor[DONE] + taken, state, settings, 7, False)  # the usual case, with its loops unrolled
+            expired, stored = _sweep(held, end, state, settings, 7, False)  # the usual case, with its loops unrolled
         else:
-            _sweep(held, cursor[DONE] + taken, state, settings, side, True)
+            expired, stored = _sweep(held, end, state, settings, side, True)
+        cursor[EXPIRED], cursor[STORED], cursor[DONE] = expired, stored, end
         events = events[taken:]
         if len(events):
             decay = exp((cursor[ORIGIN_US] - events[0]["t"]) / settings.tau_us)
@@ -127,7 +129,10 @@ def _locate(events: Events, held: NDArray[np.void], state: State, settings: Sett
 
 
 @njit(nogil=True, error_model="numpy", inline="always")
-def _sweep(held: NDArray[np.void], end: int, state: State, settings: Settings, side: int, variants: bool) -> None:
+def _sweep(
+    held: NDArray[np.void], end: int, state: State, settings: Settings, side: int, variants: bool
+) -> tuple[int, int]:
+    """Returns the cursor's new EXPIRED and STORED. Were they written here, numba 0.68 would drop the writes as dead."""
     # Unsigned indices spare numba its test for negative ones.
     memory, tally, sums, counts, _, _, cursor, stride = state
     expired, stored = cursor[EXPIRED], cursor[STORED]
@@ -165,7 +170,7 @@ def _sweep(held: NDArray[np.void], end: int, state: State, settings: Settings, s
                 add_scaled(sums, histogram + dy * padded + dx, memory, patch + dy * stride + dx, scale)
         if variants and settings.count_self:
             sums[histogram + side // 2 * (padded + 1)] += share
-    cursor[EXPIRED], cursor[STORED], cursor[DONE] = expired, stored, end
+    return expired, stored
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
