@@ -25,7 +25,8 @@ CREATE TABLE decisions (
     x0 INTEGER NOT NULL, y0 INTEGER NOT NULL, x1 INTEGER NOT NULL, y1 INTEGER NOT NULL
 );
 CREATE INDEX decisions_by_action ON decisions (action);
-CREATE INDEX decisions_by_sample ON decisions (sample_id);
+-- Not by sample: ids are scattered, so saving a page would rewrite a block of the index for each tile.
+CREATE INDEX decisions_by_recording ON decisions (recording);
 
 -- The samples that an audit speaks for. Those drawn have their number in the `draw`, and the `label` that they bore
 -- then: an answer that differs from it counts as an error.
@@ -40,7 +41,7 @@ CREATE INDEX audits_by_sample ON audit_samples (sample_id);
 
 -- In place of a foreign key: a sample that a person drew is in no table but `decisions`.
 CREATE TRIGGER reviewed_samples_stay BEFORE DELETE ON samples
-WHEN EXISTS (SELECT 1 FROM decisions WHERE sample_id = old.sample_id)
+WHEN EXISTS (SELECT 1 FROM decisions WHERE recording = old.recording AND sample_id = old.sample_id)
 BEGIN SELECT RAISE(ABORT, 'the sample has been reviewed'); END;
 
 CREATE TRIGGER actions_stay BEFORE DELETE ON actions BEGIN SELECT RAISE(ABORT, 'append only'); END;
