@@ -37,7 +37,6 @@ class Cnn(NetworkMethod):
 
     augmentation = Augmentation(shorten=0.6, drop=0.6, noise=0.2, erase=0.4)
 
-    epochs: int = 80
     stretch: bool = True
     use_size: bool = True
     device: str | None = None

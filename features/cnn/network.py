@@ -7,6 +7,7 @@ from features.cnn.pictures import CHANNELS
 from ncars_tools.hardware import fast_bfloat16
 
 _TYPICAL_SIDE = 56
+_NORM_MOMENTUM = 0.1
 
 
 class ConvNetwork(nn.Module):
@@ -43,7 +44,17 @@ class _Residual(nn.Module):
         return maps + self.change(maps)
 
 
+class _BatchNorm(nn.BatchNorm2d):
+    """Its running statistics start from the first batch. The usual initial variance of 1 is thousands of times that
+    of a sparse picture, and would outlast a short training."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if self.training and self.num_batches_tracked is not None:
+            self.momentum = max(_NORM_MOMENTUM, 1 / (int(self.num_batches_tracked) + 1))
+        return super().forward(maps)
+
+
 def _convolution(inputs: int, outputs: int, side: int = 3, stride: int = 1) -> nn.Module:
     convolution = nn.Conv2d(inputs, outputs, side, stride, padding=1, bias=False)
     convolution.weight.data = convolution.weight.data.contiguous(memory_format=torch.channels_last)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+    return nn.Sequential(convolution, _BatchNorm(outputs), nn.ReLU(inplace=True))

@@ -58,6 +58,7 @@ class DtsSnn(NetworkMethod, SurfaceSettings):
         },
     }
 
+    epochs: int = 30
     batch_size: int = 128
     hidden: int = 400
     tau_m_us: float = 12_000
@@ -131,9 +132,8 @@ class DtsSnn(NetworkMethod, SurfaceSettings):
         return super()._augment(sample, rng) if self._ours else sample
 
     def _forward(self, samples: list[Events], rng: np.random.Generator | None) -> Tensor:
-        if rng and self._ours:
-            self.network_.get_parameter("cell_weights").requires_grad_(rng.random() < _CELL_WEIGHT_CHANCE)
-        return self.network_(samples)
+        skip = rng and self._ours and rng.random() >= _CELL_WEIGHT_CHANCE
+        return self.network_(samples, hold_cell_weights=bool(skip))
 
     def _loss(self, scores: Tensor, targets: Tensor) -> Tensor:
         if self._ours:

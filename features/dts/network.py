@@ -1,17 +1,16 @@
 """DTS-SNN as a PyTorch module. Its work is done sample by sample, on threads, and only where there are events."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
 from torch import Tensor, nn
 
 from features.dts import neurons as layer
 from features.dts.neurons import Neurons, Spikes
 from features.dts.surfaces import Floats, Grid, Patches, cell_sums, cell_weight_gradient, event_patches
+from features.training.threads import side_by_side
 from ncars_tools.events import Events
 from ncars_tools.parallel import ordered_map
 
@@ -33,9 +32,11 @@ class DtsNetwork(nn.Module):
         self.hidden_weights = nn.Parameter(nn.init.xavier_uniform_(torch.empty(grid.size, hidden)))
         self.output_weights = nn.Parameter(nn.init.xavier_uniform_(torch.empty(hidden, classes)))
 
-    def forward(self, samples: Sequence[Events]) -> Tensor:
-        weights = self.cell_weights.flatten(), self.hidden_weights, self.output_weights
+    def forward(self, samples: Sequence[Events], *, hold_cell_weights: bool = False) -> Tensor:
+        """With `hold_cell_weights` those get no gradient, and the way back is shorter."""
         if torch.is_grad_enabled():
+            cell_weights = self.cell_weights.detach() if hold_cell_weights else self.cell_weights
+            weights = cell_weights.flatten(), self.hidden_weights, self.output_weights
             return _FiringRates.apply(samples, self.grid, self.neurons, *weights)
         return torch.from_numpy(np.stack(self._each_trace(samples, lambda trace: trace.rates)))
 
@@ -124,10 +125,6 @@ class _FiringRates(torch.autograd.Function):
 
 
 def _on_threads(function: Callable[[int], Result], count: int) -> list[Result]:
-    """`function` of 0 to `count - 1`. The matrix products in it get no threads of their own."""
-    jobs = torch.get_num_threads()
-    with _libraries().limit(limits=1, user_api="blas"):
+    """`function` of 0 to `count - 1`."""
+    with side_by_side() as jobs:
         return list(map(function, range(count)) if jobs == 1 else ordered_map(function, range(count), jobs=jobs))
-
-
-_libraries = cache(ThreadpoolController)

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -21,9 +21,10 @@ from features.training.augmentation import Augmentation, augment
 from features.training.checkpoint import Run
 from features.training.loop import train
 from features.training.samples import unpack
+from features.training.threads import side_by_side, torch_threads
 from ncars_tools.datasets.groups import validation_split
 from ncars_tools.errors import ModelError, SettingsError
-from ncars_tools.events import Events, concatenate
+from ncars_tools.events import Events
 
 _LABEL_SMOOTHING = 0.05
 # A tiny dataset gets smaller batches, or it would be done after a handful of steps.
@@ -162,14 +163,15 @@ class NetworkMethod(Method):
         def score(batch: Batch, out: Rows) -> None:
             views = []
             for mirrored in self._views():
-                view = batch._replace(events=concatenate([batch.events]))
+                view = batch.copy()
                 if mirrored:
                     mirror(*view)
                 views += self._arrange(view)
             if views:
                 out[:] = self._forward(views, None).reshape(-1, *out.shape).mean(dim=0).numpy()
 
-        return map_batches(score, samples, len(self.classes_), jobs=1)
+        with side_by_side() as jobs:
+            return map_batches(score, samples, len(self.classes_), jobs=jobs)
 
     def _identity(self, samples: Sequence[Events], targets: NDArray[Any], training: NDArray[Any]) -> dict[str, Any]:
         """What makes two runs the same. Looking at every sample also finds a bad one before training starts."""
@@ -180,11 +182,6 @@ class NetworkMethod(Method):
         plain = {name: np.asarray(value).tolist() for name, value in settings.items()}
         return {"method": type(self).__name__, "samples": digest, **plain}
 
-    @contextmanager
-    def _threads(self) -> Iterator[None]:
-        before = torch.get_num_threads()
-        torch.set_num_threads(before if self.jobs is None else parameters.whole("jobs", self.jobs, 1, 4096))
-        try:
-            yield
-        finally:
-            torch.set_num_threads(before)
+    def _threads(self) -> AbstractContextManager[None]:
+        count = torch.get_num_threads() if self.jobs is None else parameters.whole("jobs", self.jobs, 1, 4096)
+        return torch_threads(count)

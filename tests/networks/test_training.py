@@ -5,6 +5,7 @@ import pytest
 import torch
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from threadpoolctl import threadpool_info
 
 from features import load_model, save_model
 from features.cnn.method import Cnn
@@ -71,6 +72,17 @@ def test_spiking_gradients_do_not_depend_on_the_threads():
         torch.set_num_threads(count)
         gradients.append(torch.autograd.grad(network(samples).sum(), list(network.parameters())))
     torch.testing.assert_close(gradients[0], gradients[1], rtol=0, atol=0)
+
+
+@both
+def test_scores_do_not_depend_on_the_threads_and_leave_them_as_they_were(make):
+    method, samples = make(epochs=1).fit(*bands(4, 2, CANVAS)), bands(130, 2, CANVAS)[0]
+    before = torch.get_num_threads(), threadpool_info()
+    np.testing.assert_array_equal(
+        method.decision_function(samples), method.set_params(jobs=3).decision_function(samples)
+    )
+    assert (torch.get_num_threads(), threadpool_info()) == before
+    assert all(weights.requires_grad for weights in method.network_.parameters())
 
 
 @both
