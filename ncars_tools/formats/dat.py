@@ -13,7 +13,6 @@ from ncars_tools.atomic import atomic_file
 from ncars_tools.errors import FormatError
 from ncars_tools.events import Events
 from ncars_tools.formats.dat_records import NEW, OLD, encode_records, record_table
-from ncars_tools.formats.event_file import EventFile
 from ncars_tools.formats.sensor import ATIS_WH, checked_size
 from ncars_tools.formats.source import FileBytes, Size, Source, Table
 
@@ -61,11 +60,6 @@ def open_source(file: FileBytes) -> Source:
 
 def is_exposure_file(path: Path) -> bool:
     return path.suffix.lower() == ".dat" and _name_and_role(path)[1] in _CHANGE_ROLE
-
-
-def decode_dat(data: bytes, name: str = "DAT data") -> Events:
-    """The cleaned events of a DAT file in memory. `name` is for messages."""
-    return EventFile(open_source(FileBytes(Path(name), data))).read()
 
 
 def encode_dat(events: Events, sensor_wh: Size | None = None) -> bytes:

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from ncars_tools import open_events, read_events
 from ncars_tools.errors import FormatError
 from ncars_tools.events import concatenate, make_events
-from ncars_tools.formats.dat import decode_dat
+from ncars_tools.formats import decode_events
 from ncars_tools.formats.source import CHUNK
 from tests.formats.writers import dat_bytes, random_events, write_dat, write_npy
 
@@ -21,6 +21,10 @@ LONG = random_events(2 * CHUNK + 5000, start_us=5 * S)
 def either_decoder(request, monkeypatch):
     if request.param == "compiled":
         monkeypatch.setattr("ncars_tools.formats.dat_records.COMPILED_FROM", 1)
+
+
+def decode_dat(data):
+    return decode_events(data, "made.dat")
 
 
 def at(times):

@@ -14,7 +14,7 @@ from ncars_tools import open_events, read_events
 from ncars_tools.errors import FormatError
 from ncars_tools.events import concatenate, make_events
 from ncars_tools.formats import decode_events, open_recording
-from ncars_tools.formats.dat import dat_writer, decode_dat, encode_dat
+from ncars_tools.formats.dat import dat_writer, encode_dat
 from ncars_tools.formats.source import CHUNK
 from tests.formats import writers
 from tests.formats.writers import random_events
@@ -184,7 +184,7 @@ def test_a_pickle_is_not_loaded(tmp_path):
 
 @given(events=event_arrays(longest_step_us=600_000_000, largest=2**14 - 1))
 def test_dat_round_trip_over_hours_and_all_coordinates(events):
-    assert_array_equal(decode_dat(encode_dat(events)), events)
+    assert_array_equal(decode_events(encode_dat(events), "made.dat"), events)
 
 
 def test_dat_bytes_by_hand():
