@@ -19,6 +19,14 @@ from annotate.project.store import DATABASE_NAME
 from tests.review.driving import chromium, press, running_review, settle, sign_in
 
 TILES = 48
+AUDITED = 24
+
+FIRST_LOAD = """new MutationObserver((_, observer) => {
+    if (!document.querySelector("#grid .tile")) return;
+    observer.disconnect();
+    const stop = () => (window.loaded = performance.now());
+    requestAnimationFrame(() => scheduler.postTask(stop, { priority: "user-blocking" }));
+}).observe(document, { childList: true, subtree: true })"""
 
 STOPWATCH = """() => {
     let pressed, confirmed, report;
@@ -26,7 +34,10 @@ STOPWATCH = """() => {
     const watch = (id, act) => new MutationObserver(act).observe(document.getElementById(id), { childList: true });
     watch("saved", ([{ target }]) => target.dataset.state === "saved" && (confirmed = performance.now() - pressed));
     window.arm = (id) => {
-        window.lap = new Promise((resolve) => (report = resolve));
+        window.lap = new Promise((resolve, reject) => {
+            report = resolve;
+            setTimeout(reject, 10_000, new Error(`#${id} was not redrawn`));
+        });
         watch(id, (_, observer) => {
             observer.disconnect();
             const stop = () => report([confirmed, performance.now() - pressed]);
@@ -51,12 +62,19 @@ class Timed:
         self.laps[action].append(self.page.evaluate("() => window.lap"))
         settle(self.page)
 
+    def load(self):
+        self.page.add_init_script(FIRST_LOAD)
+        for _ in range(5):
+            self.page.reload()
+            self.laps["load the page"].append((np.nan, self.page.wait_for_function("() => window.loaded").json_value()))
+        self.page.evaluate(STOPWATCH)
+
     def waiting(self):
         return int(self.page.inner_text("[data-view=queue] span").replace(",", ""))
 
     def accept(self, action, hurried=False):
-        if self.waiting() < 4 * TILES:  # a small project must not run out
-            press(self.page, *"zzzz")
+        if self.waiting() < 2 * TILES:  # a small project must not run out
+            press(self.page, *"zz")
         self.lap(action, "Enter", hurried=hurried)
 
     def show(self):
@@ -76,6 +94,8 @@ def time_grid(timed, pages):
         timed.accept("accept at once, with no time to prefetch", hurried=True)
     for action, key in (("undo", "z"), ("redo", "y"), ("change the view", "v"), ("change the view", "Shift+v")) * 5:
         timed.lap(action, key)
+    for key in "xx" * 5:
+        timed.lap("mark a tile", key, "accept")
     press(timed.page, "f")
     for key in ("ArrowDown", "ArrowUp") * 5:
         timed.lap("filter", key)
@@ -87,14 +107,15 @@ def time_detail(timed):
     for _ in range(10):
         timed.lap("open in detail", "d", "scene")
         if page.is_visible("#scrubber"):
-            key = "ArrowRight" if page.input_value("#instant") < "2" else "ArrowLeft"
+            key = "ArrowRight" if int(page.input_value("#instant")) < 2_000_000 else "ArrowLeft"
             timed.lap("scrub by a frame", key, "scene")
             press(page, "Home")
-            timed.lap("crop again", "b", "crop")
+            timed.lap("crop again", "b", "crop-note")
             if page.is_enabled("[data-do=confirm]"):
                 timed.lap("save a box", "Enter", "scene")
             else:
                 press(page, "Escape")
+        timed.lap("decide in detail", "x", "scene")
         press(page, "Escape", "ArrowRight")
 
 
@@ -102,7 +123,7 @@ def time_audit(timed):
     page = timed.page
     for _ in range(3):
         timed.lap("open the audit's dialog", "a", "audit-offer")
-        page.fill("#audit-size", str(TILES))
+        page.fill("#audit-size", str(AUDITED))
         timed.lap("start an audit", "Enter")
         press(page, "Shift+Digit0")
         timed.lap("finish an audit", "Enter", "audit-offer")
@@ -135,6 +156,7 @@ def measure(folder, pages, pause_s):
                 timed.accept("accept, while the classifier starts")
             ordered_s = time.perf_counter() - began
             print(f"After the command: the first page in {shown_s:.1f} s, the classifier's order in {ordered_s:.0f} s.")
+            timed.load()
             time_grid(timed, pages)
             time_detail(timed)
             time_audit(timed)
@@ -143,14 +165,14 @@ def measure(folder, pages, pause_s):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", type=Path, help="a dataset to import, or a project of 500 samples or more")
+    parser.add_argument("source", type=Path, help="a dataset to import, or a project of 150 samples or more")
     parser.add_argument("--pages", type=int, default=100)
     parser.add_argument("--pause", type=float, default=0.3, help="seconds spent looking at a page")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "project"
         if (options.source / DATABASE_NAME).exists():
-            shutil.copytree(options.source, folder)
+            shutil.copytree(options.source, folder, symlinks=True)
         else:
             import_dataset(options.source, folder)
         os.sync()  # or the first decisions would wait for the copy to reach the disk

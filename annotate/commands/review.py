@@ -61,6 +61,7 @@ def command(folder: Path, port: int | None, host: str, no_browser: bool) -> None
         # A decision must wait neither for the next page's pictures nor for a sweep over every sample.
         sys.setswitchinterval(0.0002)
         gc.freeze()
+        gc.set_threshold(100_000)
         with suppress(KeyboardInterrupt), desk.ordering.learning():
             server.run(sockets=[listener])
 

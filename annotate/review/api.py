@@ -124,11 +124,14 @@ def saving_routes(desk: Desk) -> APIRouter:
     routes = APIRouter(prefix="/save")
 
     def receipt(action: Action) -> JSONResponse:
-        return JSONResponse(presenting.receipt(desk, action.reviewer, action))
+        return JSONResponse(presenting.receipt(action))
 
+    # On the event loop itself: the way to a worker thread and back takes as long as the write.
     @routes.post("/verdicts")
-    def verdicts(ask: ForVerdicts) -> JSONResponse:
-        return receipt(desk.decide(ask.reviewer, ask.verdicts, whole_track=ask.whole_track, request=ask.request))
+    async def verdicts(ask: ForVerdicts) -> JSONResponse:
+        return receipt(
+            desk.decide(ask.reviewer, ask.verdicts, whole_track=ask.whole_track, request=ask.request, catch_up=False)
+        )
 
     @routes.post("/box")
     def box(ask: ForBox) -> JSONResponse:

@@ -9,11 +9,14 @@ from numpy.typing import NDArray
 
 from annotate.project import Project, Sample
 from ncars_tools.events import Events
+from ncars_tools.protocol import CropBox
 
 SLICES = 16
 
 _TILE_SIDE = 256
 _RASTER_ROWS = 128
+_MARGIN = 7
+_TILE_RATIO = 1.3
 _DARKEST_MEAN, _WANTED_MEAN = 40, 90
 
 
@@ -44,11 +47,10 @@ def sample_pictures(project: Project, sample: Sample) -> dict[str, Any]:
         first_us, last_us = map(int, events["t"][[0, -1]]) if len(events) else (0, 0)
         size_wh = (max(sample.size_wh[0], 1), max(sample.size_wh[1], 1))
         return {"clip": pack_clip(events, size_wh, first_us, last_us + 1 - first_us, _TILE_SIDE), "gray": None}
-    x0, y0, x1, y1 = sample.xyxy
     frame = project.frame(project.recording(sample.recording), sample.box_us)
     return {
         "clip": pack_clip(events, sample.size_wh, sample.start_us, project.settings.protocol.window_us, _TILE_SIDE),
-        "gray": None if frame is None else _gray(_brightened(frame[y0:y1, x0:x1])),
+        "gray": None if frame is None else _gray_crop(frame, sample.xyxy),
     }
 
 
@@ -64,11 +66,19 @@ def scene_pictures(project: Project, sample: Sample, box_us: int) -> dict[str, A
     }
 
 
-def _brightened(crop: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """A car in the shade is judged by its gray crop too, so a dark crop is lifted towards mid-gray."""
-    mean = np.clip(crop.mean(), _DARKEST_MEAN, _WANTED_MEAN)
-    gamma = np.log(_WANTED_MEAN / 255) / np.log(mean / 255)
-    return np.rint(255 * np.linspace(0, 1, 256) ** gamma).astype(np.uint8)[crop]
+def _gray_crop(frame: NDArray[np.uint8], xyxy: CropBox) -> dict[str, Any]:
+    """The `crop` amid a little of its surroundings, without which a small or cut-off car is hard to tell."""
+    x0, y0, x1, y1 = xyxy
+    beside = max(_MARGIN, round((_TILE_RATIO * (y1 - y0 + 2 * _MARGIN) - (x1 - x0)) / 2))
+    left, top = max(x0 - beside, 0), max(y0 - _MARGIN, 0)
+    levels = _brightening(frame[y0:y1, x0:x1].mean())[frame[top : y1 + _MARGIN, left : x1 + beside]]
+    return _gray(levels) | {"crop": (x0 - left, y0 - top, x1 - left, y1 - top)}
+
+
+def _brightening(mean: float) -> NDArray[np.uint8]:
+    """A table of levels that lifts a dark crop towards mid-gray, since a car in the shade must be judged too."""
+    gamma = np.log(_WANTED_MEAN / 255) / np.log(np.clip(mean, _DARKEST_MEAN, _WANTED_MEAN) / 255)
+    return np.rint(255 * np.linspace(0, 1, 256) ** gamma).astype(np.uint8)
 
 
 def _gray(levels: NDArray[np.uint8]) -> dict[str, Any]:

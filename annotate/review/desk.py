@@ -8,7 +8,15 @@ from typing import Literal
 
 from annotate.project import Project, Sample
 from annotate.project.decisions import Ledger, Outcome
-from annotate.project.log import Action, Decision, Role, action_of_request, append_action, append_audit_samples
+from annotate.project.log import (
+    Action,
+    Decision,
+    Role,
+    action_of_request,
+    append_action,
+    append_audit_samples,
+    read_actions,
+)
 from annotate.review.audit import MAX_AUDIT_SIZE, AuditReport, draw, report_audit
 from annotate.review.editing import Refusal, blank_sample, recrop, touched_backgrounds
 from annotate.review.ordering import Ordering
@@ -81,11 +89,18 @@ class Desk:
             return self.pages.next_page(reviewer, selection or Selection(), size, list(passed), cursor)
 
     def decide(
-        self, reviewer: str, verdicts: Sequence[Verdict], *, whole_track: bool = False, request: str | None = None
+        self,
+        reviewer: str,
+        verdicts: Sequence[Verdict],
+        *,
+        whole_track: bool = False,
+        request: str | None = None,
+        catch_up: bool = True,
     ) -> Action:
         """Record verdicts, but none on a sample whose box has moved, or that an audit has taken, since it was shown.
 
         With `whole_track`, the first verdict also goes to the unreviewed rest of its track, which counts as unseen.
+        Without `catch_up` it returns as soon as they are on disk, and the ledger lags until the next `current`.
         """
 
         def write() -> int:
@@ -112,7 +127,7 @@ class Desk:
             summary = f"{len(decisions)} answered in the audit" if audit else self._describe(decisions)
             return append_action(self.project, reviewer, "decide", summary, decisions, target=audit, request=request)
 
-        return self._once(request, write)
+        return self._once(request, write, catch_up)
 
     def crop(self, sample_id: str, xyxy: Sequence[float], label: str, new_at_us: int | None = None) -> Sample:
         """What `save_box` would make of a box. Raises a `Refusal` that names the rule it breaks."""
@@ -219,13 +234,14 @@ class Desk:
 
         return self._once(request, write)
 
-    def _once(self, request: str | None, write: Callable[[], int]) -> Action:
+    def _once(self, request: str | None, write: Callable[[], int], catch_up: bool = True) -> Action:
         with self._lock:
             with self.project.transaction(), self.current():
                 action = action_of_request(self.project, request) or write()
             # The ledger learns of the action only by reading it back, after the commit.
-            with self.current():
-                return self.ledger.actions[action]
+            if catch_up:
+                self.table.refresh()
+            return self.ledger.actions.get(action) or read_actions(self.project, after=action - 1)[0]
 
     def _check_label(self, label: str | None) -> None:
         if label is not None and label not in self.table.labels:

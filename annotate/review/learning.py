@@ -6,6 +6,7 @@ and a decision would wait a quarter of a second for it.
 
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -126,8 +127,7 @@ def keep_learning(folder: Path, server: Connection) -> None:
     In between it sends the share of the samples read, and it ends with a text if some cannot be.
     """
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is for the server
-    if hasattr(os, "nice"):
-        os.nice(19)
+    _give_way()
     with suppress(ConnectionError):
         try:
             table = Table(Ledger(Project(folder)))
@@ -141,6 +141,15 @@ def keep_learning(folder: Path, server: Connection) -> None:
                     rest_s = max(_REST_PER_FIT * (time.monotonic() - began), _POLL_S)
         except NcarsError as error:
             server.send(str(error))
+
+
+def _give_way() -> None:
+    """Only Linux's idle class hands a core over the moment that the server or the browser wakes."""
+    if hasattr(os, "nice"):
+        os.nice(19)
+    if sys.platform == "linux":
+        with suppress(OSError):  # some sandboxes refuse it
+            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
 
 
 def _awaits_a_look(rows: NDArray[Any]) -> NDArray[np.bool_]:

@@ -26,6 +26,7 @@ class Ordering:
         self.note = "by the hints alone"
         self.lessons = 0
         self._belief, self._weights = np.zeros(0), PRIOR
+        self._odds = np.zeros(0)
         self._learning = False
 
     def flags(self) -> NDArray[np.uint8]:
@@ -36,9 +37,10 @@ class Ordering:
 
     def ranked(self, candidates: NDArray[np.intp], count: int) -> NDArray[np.intp]:
         """The `count` likeliest errors among the rows `candidates`, in order."""
-        rows = self.table.rows.take(candidates)
-        odds = evidence(rows, self._beliefs()[candidates]) @ self._weights
-        odds += 1e3 * (rows["flags"] & FLAG_BITS[TOUCHED] > 0)
+        rows = self.table.rows
+        if len(self._odds) != len(rows):
+            self._odds = evidence(rows, self._beliefs()) @ self._weights
+        odds = (self._odds + 1e3 * (rows["flags"] & FLAG_BITS[TOUCHED] > 0))[candidates]
         best = np.flatnonzero(odds >= np.partition(odds, -count)[-count]) if len(odds) > count else np.arange(len(odds))
         return candidates[best[np.argsort(-odds[best], kind="stable")[:count]]]
 
@@ -49,6 +51,7 @@ class Ordering:
             belief = np.full(len(self.table.rows) + 1, NO_BELIEF)
             belief[[self.table.row_of.get(each, -1) for each in lesson.sample_ids]] = lesson.belief
             self._belief, self._weights, self.lessons = belief[:-1], lesson.weights, self.lessons + 1
+            self._odds = np.zeros(0)
             learnt = f", learnt from {lesson.decisions:,} decisions" if lesson.decisions else ""
             self.note = f"by {'classifier and hints' if lesson.classified else 'the hints'}{learnt}"
 

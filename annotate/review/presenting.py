@@ -30,6 +30,7 @@ def status(desk: Desk, reviewer: str) -> Json:
             "recordings": dict(desk.project.db.execute("SELECT name, kind FROM recordings ORDER BY name")),
             "reasons": REASONS,
             "total": len(desk.ledger.outcomes),
+            "decided": int((desk.table.rows["state"] > UNREVIEWED).sum()),
             "seen": int(desk.table.rows["seen"].sum()),
             "views": {view: int(members.sum()) for view, members in desk.pages.views(reviewer).items()},
             "classes": {"accepted": desk.table.class_counts(ACCEPTED), "open": desk.table.class_counts(UNREVIEWED)},
@@ -41,13 +42,12 @@ def status(desk: Desk, reviewer: str) -> Json:
         }
 
 
-def receipt(desk: Desk, reviewer: str, action: Action) -> Json:
+def receipt(action: Action) -> Json:
     """What an action was, with the verdicts on the samples that were in view."""
     shown = [each for each in action.decisions if each.role not in ("unseen", "reopen")][:MAX_PAGE_SIZE]
     return {
         "summary": action.summary,
         "verdicts": [{"id": each.sample_id, "label": each.label, "role": each.role} for each in shown],
-        "status": status(desk, reviewer),
     }
 
 

@@ -81,6 +81,19 @@ def test_a_mark_from_the_grid_is_shown_and_saved_in_detail(page, project):
     assert (page.is_visible("#detail"), states(project)["accepted"]) == (False, 1)
 
 
+def test_the_pages_tiles_are_leafed_through_in_detail(page, project):
+    ids = tile_ids(page)
+    press(page, "d")
+    assert page.is_disabled("[data-do=previous]")
+    press(page, "s", "PageDown", "x")
+    click(page, "[data-do=previous]")
+    press(page, "0", "PageUp", "PageUp")
+    click(page, "[data-do=next]")
+    press(page, "Escape")
+    assert [outcome_of(project, each).state for each in ids[:3]] == ["unreviewed", "accepted", "rejected"]
+    assert page.get_attribute("#grid [aria-selected]", "data-id") == ids[1]
+
+
 def test_the_buttons_of_the_detail(page, project):
     press(page, "d", "Shift+ArrowRight")
     click(page, "[data-do=earlier]")
@@ -120,7 +133,7 @@ def test_moving_and_resizing_a_box(page, project):
     press(page, "b", "ArrowRight", "Shift+ArrowDown", "Enter")
     assert outcome_of(project, car).sample.xyxy == (27, 120, 97, 177)
     press(page, "z", "Escape")
-    assert tile(page, 0).locator(".gray").get_attribute("height") == "55"
+    assert tile(page, 0).locator(".clip").get_attribute("height") == "55"
 
 
 def test_drawing_a_missed_car_reopens_the_backgrounds_under_it(page, project):

@@ -248,6 +248,30 @@ def test_two_reviewers_disagree_and_one_rules(visit, project):
     assert review_summary(project).agreements[0].line().startswith("first and second agree on 23 of 24")
 
 
+def test_a_reviewer_who_leaves_frees_their_pages_at_once(visit):
+    first, second = visit("first"), visit("second")
+    ids = tile_ids(first)
+    expect(second.locator("#ordering")).to_contain_text("Also reviewing: first")
+    first.goto("about:blank")
+    expect(second.locator("#ordering")).not_to_contain_text("first")
+    click(second, "[data-view=queue]")
+    assert tile_ids(second) == ids
+
+
+def test_a_small_audit_is_not_taken_as_proof_and_an_empty_queue_leads_to_an_open_one(page, served):
+    press(page, "a")
+    page.fill("#audit-size", "2")
+    press(page, "Enter")
+    drawn = tile_ids(page)
+    click(page, "[data-view=queue]")
+    press(page, "Enter", "Enter", "Enter")
+    click(page, "#empty button")
+    assert tile_ids(page) == drawn
+    press(page, "z", "v", *(str(int(served.desk.outcome(each).sample.label == "cars")) for each in drawn), "Enter")
+    assert page.inner_text("#audit-rate") == "0.0%"
+    assert page.inner_text("#audit-rest-note").startswith("The interval is wide")
+
+
 def test_a_blind_audit_and_accepting_the_rest(page, project, served):
     press(page, "a")
     page.fill("#audit-size", "6")

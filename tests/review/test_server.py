@@ -110,13 +110,19 @@ def test_an_imported_samples_neighbours_are_the_files_beside_it_in_its_group(pro
     assert ["".join(tile["id"][-1] for tile in tiles) for tiles in found] == ["01234", "12345", "23456", "78"]
 
 
-def test_a_dark_crop_is_brightened_and_a_light_one_left_alone(project, client):
+def cropped(gray):
+    x0, y0, x1, y1 = gray["crop"]
+    return np.frombuffer(b64decode(gray["levels"]), np.uint8).reshape(gray["height"], gray["width"])[y0:y1, x0:x1]
+
+
+def test_a_gray_crop_comes_with_its_surroundings_and_is_brightened_if_dark(project, client):
     car = sample_at(project, 400_000, "cars")
     add_copy(project, car, "dark", xyxy=(200, 210, 260, 240))
     tiles = client.post("api/tiles", json=ASK | {"ids": [car.sample_id, "dark"]}).json()["tiles"]
-    light, dark = (np.frombuffer(b64decode(tile["gray"]["levels"]), np.uint8) for tile in tiles)
+    light, dark = (cropped(tile["gray"]) for tile in tiles)
+    assert [(tile["gray"]["width"], tile["gray"]["height"]) for tile in tiles] == [(74, 54), (74, 37)]
     frame, (x0, y0, x1, y1) = project.frame(project.recording("north"), 400_000), car.xyxy
-    assert light.tolist() == frame[y0:y1, x0:x1].ravel().tolist()
+    assert light.tolist() == frame[y0:y1, x0:x1].tolist()
     assert frame[210:, 200:260].mean() < 70 < 88 < dark.mean() < 92
 
 

@@ -1,7 +1,7 @@
 // Talking to the server. Nothing is shown as saved until the server says that it is on disk.
 
 import { $ } from "./dom.js";
-import { Refused, state } from "./state.js";
+import { inTurn, Refused, state } from "./state.js";
 
 const NOTICEABLE_MS = 100;
 const RETRY_MS = 1000;
@@ -9,6 +9,7 @@ const TIMEOUT_MS = 20000;
 const GONE = "The server does not answer. Check that “ncars review” is still running, and any SSH tunnel to it.";
 
 export let saving = false;
+let countsLag = false;
 const failing = new Set();
 const stopped = $("#stopped");
 stopped.onclose = () => failing.size && stopped.showModal();
@@ -56,7 +57,8 @@ export async function save(path, fields = {}) {
   try {
     const receipt = await ask(`save/${path}`, { ...fields, request });
     showSaved("saved", `✓ ${{ undo: "Undone", redo: "Redone" }[path] ?? "Saved"}: ${receipt.summary}`);
-    announce(receipt.status);
+    countsLag = true;
+    inTurn(recount);
     return receipt;
   } catch (error) {
     showSaved("failed", "Not saved");
@@ -65,6 +67,12 @@ export async function save(path, fields = {}) {
     saving = false;
     clearTimeout(notice);
   }
+}
+
+/** Bring the counts up to the last save. This is kept out of the save, so that the next page need not wait for it. */
+export async function recount() {
+  if (countsLag) announce(await ask("status"));
+  countsLag = false;
 }
 
 export function announce(status) {

@@ -20,8 +20,12 @@ export async function openAudit() {
   $("#audit-rest").hidden = $("#audit-rest-note").hidden = !rest;
   $("#audit-rest").textContent = `Accept the other ${count(rest)} unseen`;
   const flagged = rest_flagged ? `Still flagged: ${count(rest_flagged)}. ` : "";
-  const clean = latest?.rate <= TOLERABLE_RATE;
-  const advice = clean ? "You can accept what is left in one step." : "That is many: better work on through the queue, then audit again.";
+  const clean = latest?.interval?.[1] <= TOLERABLE_RATE;
+  const advice = clean
+    ? "You can accept what is left in one step."
+    : latest?.rate > TOLERABLE_RATE
+      ? "That is many: better work on through the queue, then audit again."
+      : "The interval is wide: a larger audit would narrow it.";
   $("#audit-rest-note").textContent = `${advice} ${flagged}The export records which samples nobody saw.`;
   $("#audit-rest").className = clean ? "primary" : "";
 
@@ -37,7 +41,8 @@ export async function openAudit() {
   Object.assign($("#audit-size"), { max: Math.min(auditable, max_size), value: Math.min(auditable, USUAL_SIZE) });
   $("#audit-start button").className = $("#audit-result").hidden ? "primary" : "";
 
-  const entry = (audit) => el("li", {}, `${audit.reviewer}, ${new Date(audit.started_at).toLocaleDateString()}: ${audit.line}`);
+  const day = (at) => new Date(at).toLocaleDateString(undefined, { dateStyle: "medium" });
+  const entry = (audit) => el("li", {}, `${audit.reviewer}, ${day(audit.started_at)}: ${audit.line}`);
   $("#audit-history").replaceChildren(...audits.map(entry));
   if (!dialog.open) dialog.showModal();
   // The Enter that finished the audit must not, pressed again, accept the rest.

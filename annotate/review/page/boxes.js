@@ -33,7 +33,7 @@ export function drawBoxes(overlay, boxes) {
   const shapes = ({ xyxy, kind, label, handles }) => {
     const corners = handles ? [0, 2].flatMap((i) => [1, 3].map((j) => [xyxy[i], xyxy[j]])) : [];
     return [
-      ...(kind === "own" || kind === "draft" || label ? [rectangle(xyxy, "shadow")] : []),
+      ...(kind === "elsewhen" ? [] : [rectangle(xyxy, kind === "vehicle" ? "thin shadow" : "shadow")]),
       coloured(rectangle(xyxy, kind), label),
       ...corners.map(([x, y]) => rectangle([x - half, y - half, x + half, y + half], "handle")),
     ];

@@ -51,6 +51,8 @@ const COMMANDS = {
     arrows: [[...Object.keys(ARROWS), ...shift(Object.keys(ARROWS))], arrowInDetail, "← →", "a frame earlier or later; with Shift, ten"],
     earlier: [[], () => detail.scrub(-1), "↑ ↓", "neighbours in the track, or in the dataset"],
     later: [[], () => detail.scrub(1)],
+    next: [["PageDown", "s"], queued(() => detail.leaf(1)), "S, Page ↓", "the page's next tile"],
+    previous: [["PageUp"], queued(() => detail.leaf(-1)), "Page ↑", "its previous tile"],
     home: [["Home"], () => detail.scrubTo(), "Home", "back to the sample's frame"],
     slice: [[",", "."], (key) => detail.stepSlice(key === "," ? -1 : 1), ", .", "step within the clip"],
     label: [[...DIGITS, "x"], judging((key) => detail.choose(key === "x" ? null : labelOf(key))), "0 to 9, X", "save a label, or reject"],

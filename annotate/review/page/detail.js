@@ -46,6 +46,12 @@ dialog.oncancel = (event) => event.preventDefault();
 
 export const neighbour = (step) => track[track.indexOf(tile) + step] && select(track[track.indexOf(tile) + step].id);
 
+/** Go through the page's tiles without leaving the detail. */
+export function leaf(step) {
+  grid.move(step, 0);
+  return select(grid.focused().id);
+}
+
 /** However fast the slider moves, only its latest position is fetched. */
 export function scrubTo(us = tile.box_us) {
   if (!scene) return;
@@ -146,6 +152,8 @@ const editor = {
 function showSample() {
   $("#detail-title").replaceChildren(tile.label === null ? "Blind audit" : labelChip(tile.label));
   $("#detail-facts").textContent = facts(tile);
+  $("[data-do=previous]").disabled = grid.focused() === grid.tiles[0];
+  $("[data-do=next]").disabled = grid.focused() === grid.tiles.at(-1);
   const neighbourTile = (each) => {
     const element = tileElement({ ...each, reasons: [] }, editable() ? seconds(each.box_us) : each.path?.match(/[^/]*$/)[0]);
     return Object.assign(element, { ariaSelected: String(each === tile), onclick: () => inTurn(() => select(each.id)) });

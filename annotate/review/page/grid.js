@@ -80,7 +80,6 @@ function layOut() {
   columns = candidates.reduce((best, n) => (pictureHeight(n) * full(n) > pictureHeight(best) * full(best) ? n : best));
   element.style.setProperty("--columns", columns);
   element.style.setProperty("--rows", Math.ceil(cells / columns));
-  [...element.children].forEach((child, index) => child.classList.toggle("row-end", (index + 1) % columns === 0));
 }
 
 new ResizeObserver(() => state.status && layOut()).observe(element);

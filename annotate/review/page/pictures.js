@@ -7,6 +7,8 @@ export const SLICES = 16;
 const SLICE_MS = 70;
 
 const BACKDROP = [22, 24, 29];
+const SURROUNDINGS = "#16181d70";
+const CROP_EDGE = "#56b4e980";
 const pixel = (rgb) => (255 << 24) | (rgb[2] << 16) | (rgb[1] << 8) | rgb[0];
 
 // An event flares and then fades, but never out: the shape stays readable at every moment of the loop.
@@ -39,8 +41,17 @@ function surface(className, { width, height }) {
 
 export function grayCanvas(gray) {
   const { canvas, pixels, flush } = surface("gray", gray);
-  bytes(gray.levels).forEach((level, i) => (pixels[i] = 0xff000000 | (level * 0x010101)));
+  const levels = bytes(gray.levels);
+  for (let i = 0; i < levels.length; i++) pixels[i] = 0xff000000 | (levels[i] * 0x010101);
   flush();
+  if (gray.crop) {
+    const [x0, y0, x1, y1] = gray.crop;
+    const context = Object.assign(canvas.getContext("2d"), { fillStyle: SURROUNDINGS, strokeStyle: CROP_EDGE });
+    context.rect(0, 0, gray.width, gray.height);
+    context.rect(x0, y0, x1 - x0, y1 - y0);
+    context.fill("evenodd");
+    context.strokeRect(x0 - 0.5, y0 - 0.5, x1 - x0 + 1, y1 - y0 + 1);
+  }
   return canvas;
 }
 

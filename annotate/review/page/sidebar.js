@@ -49,7 +49,7 @@ function classRows({ labels, classes: { accepted, open } }) {
 
 export function showStatus() {
   const { status, selection } = state;
-  const { views, total, seen } = status;
+  const { views, total, decided, seen } = status;
   document.title = `${status.name} · ncars review`;
   $("#project").textContent = status.name;
   $("#reviewer").textContent = state.reviewer;
@@ -66,7 +66,6 @@ export function showStatus() {
   $("#scores").hidden = !hasFrames();
   for (const field of filters.elements) field.disabled = selection.view === "audit";
 
-  const decided = views.accepted + views.rejected + views.disputed;
   fill($("#progress"), seen / total, (decided - seen) / total);
   $("#percent").textContent = `${Math.floor((100 * decided) / total) || 0}%`;
   $("#seen").textContent = `${count(decided)} of ${count(total)} decided${decided > seen ? `, ${count(decided - seen)} unseen` : ""}`;

@@ -46,7 +46,7 @@ export function facts(tile) {
 
 export function tileElement(tile, aside = "") {
   const more = tile.reasons.length > 1 ? ` +${tile.reasons.length - 1}` : "";
-  const sign = { accepted: "✓", rejected: "✕ rejected" }[tile.state];
+  const sign = { accepted: tile.seen ? "✓" : "✓ unseen", rejected: "✕ rejected" }[tile.state];
   const note = tile.state === "disputed" ? verdicts(tile) : tile.reasons.length && tile.reasons[0] + more;
   const caption = el(
     "div",

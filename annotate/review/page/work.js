@@ -1,6 +1,6 @@
 // Working through a view page by page. The next page is fetched while this one is looked at.
 
-import { ask, save } from "./api.js";
+import { ask, recount, save } from "./api.js";
 import { $, button, count, el, toast } from "./dom.js";
 import * as grid from "./grid.js";
 import { inTurn, Refused, state, VIEWS } from "./state.js";
@@ -42,6 +42,7 @@ async function showNext(decided = 0) {
     let page = await upcoming;
     if (page?.tiles.length) matching = page.matching - decided;
     else ({ matching } = page = await fetchNext());
+    if (!page.tiles.length) await recount();
     show(page);
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
@@ -105,6 +106,7 @@ export async function accept() {
   }
   const verdicts = grid.verdicts();
   const saved = verdicts.length ? await submit(verdicts) : 0;
+  if (inAudit) await recount();
   if (inAudit && saved && !state.status.views.audit) {
     await open({ view: "queue" });
     return dispatchEvent(new CustomEvent("command", { detail: "audit" }));
@@ -169,7 +171,8 @@ function showEmpty(page) {
   $("#empty").hidden = page.tiles.length > 0;
   if (page.tiles.length) return;
   const again = button("Start from the top", () => inTurn(open), { className: "primary" });
-  const disputed = state.status.views.disputed;
+  const awaited = ["audit", "disputed"].find((view) => state.status.views[view]);
+  const onward = awaited && button(`Go to “${VIEWS[awaited].title}”`, () => inTurn(() => open({ view: awaited })), { className: "primary" });
   const [title, text, action] = page.error
     ? ["These samples cannot be shown", page.error, again]
     : page.matching > page.elsewhere
@@ -180,8 +183,8 @@ function showEmpty(page) {
           ? ["Nothing matches", "No sample in this view passes the filters.", button("Clear the filters", () => $("#filters").reset())]
           : state.selection.view !== "queue"
             ? ["Nothing here", "No sample is in this view now."]
-            : disputed || state.status.views.audit
-              ? ["The queue is empty", "Some samples still await a ruling or an answer in the audit."]
+            : awaited
+              ? ["The queue is empty", `Some samples still await ${awaited === "audit" ? "an answer in the audit" : "a ruling"}.`, onward]
               : ["All reviewed", "Every decision is saved. Next, write the dataset with ncars export."];
   $("#empty").replaceChildren(el("h1", {}, title), el("p", {}, text), action ?? "");
 }
