@@ -67,6 +67,11 @@ class Desk:
             self.table.refresh()
             yield
 
+    def give_way(self) -> None:
+        """Wait for a save in another thread, which would otherwise queue for the GIL after every row it writes."""
+        with self._lock:
+            pass
+
     def outcome(self, sample_id: str) -> Outcome:
         if outcome := self.ledger.outcomes.get(sample_id):
             return outcome

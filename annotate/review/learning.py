@@ -79,6 +79,7 @@ class Learner:
         self.table = table
         self._descriptions = np.zeros((0, 0), np.float32)
         self._described: dict[int, CropBox] = {}
+        self._cores = max(core_count() // 2, 1)  # the browser and the server need the rest
 
     def read(self, report: Callable[[float], None] = lambda share: None) -> None:
         """Compute the features of crops that are new or have moved, and `report` the share done."""
@@ -89,7 +90,8 @@ class Learner:
         for first in range(0, len(stale), _BATCH):
             report(first / len(stale))
             batch = stale[first : first + _BATCH]
-            fresh = describe([self.table.ledger.project.sample_events(samples[row]) for row in batch])
+            events = [self.table.ledger.project.sample_events(samples[row]) for row in batch]
+            fresh = describe(events, jobs=self._cores)
             if stale[-1] >= len(self._descriptions):
                 self._descriptions = np.resize(self._descriptions, (stale[-1] + 1, fresh.shape[1]))
             self._descriptions[batch] = fresh
@@ -107,7 +109,7 @@ class Learner:
         rows, samples = self.table.rows.take(present), [self.table.outcome(row).sample for row in present.tolist()]
         trust = np.where(np.isin(rows["state"], (REJECTED, DISPUTED)), 0, np.where(rows["seen"], _SEEN_WEIGHT, 1))
         groups = [self.table.number(("group", sample.group)) for sample in samples]
-        with threadpool_limits(max(core_count() // 2, 1)):  # the browser and the server need the rest
+        with threadpool_limits(self._cores):
             suspicion = suspicion_from(self._descriptions.take(present, axis=0), rows["label"], groups, trust)
         # What is learnt is how well the evidence foretold an error in the label that was proposed.
         belief = np.where(rows["relabelled"] & rows["seen"], 1 - suspicion, suspicion)
@@ -145,7 +147,8 @@ def keep_learning(folder: Path, server: Connection) -> None:
 
 def _give_way() -> None:
     """Only Linux's idle class hands a core over the moment that the server or the browser wakes."""
-    if hasattr(os, "nice"):
+    if sys.platform != "win32":
+        os.setsid()  # Linux shares time out by session, and would charge the server for this work
         os.nice(19)
     if sys.platform == "linux":
         with suppress(OSError):  # some sandboxes refuse it

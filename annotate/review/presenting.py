@@ -55,8 +55,11 @@ def tiles(desk: Desk, reviewer: str, view: View, sample_ids: list[str]) -> list[
     with desk.current():
         sample_ids = [each for each in sample_ids if each in desk.ledger.outcomes]
         samples = [desk.outcome(each).sample for each in sample_ids]
-        facts = _facts(desk, reviewer, view, sample_ids)
-    return [each | sample_pictures(desk.project, sample) for each, sample in zip(facts, samples, strict=True)]
+        described = _facts(desk, reviewer, view, sample_ids)
+    for facts, sample in zip(described, samples, strict=True):
+        desk.give_way()
+        facts |= sample_pictures(desk.project, sample)
+    return described
 
 
 def _facts(desk: Desk, reviewer: str, view: View, sample_ids: list[str]) -> list[Json]:

@@ -8,6 +8,9 @@ import sys
 from contextlib import contextmanager
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+SETTLED = """new Promise(function check(done) {
+    document.body.ariaBusy === "false" ? done() : setTimeout(check, 2, done);
+})"""
 
 
 @contextmanager
@@ -41,11 +44,7 @@ def sign_in(page, link, reviewer):
 
 def settle(page):
     """Wait until the page has done all that it was asked to."""
-    page.evaluate(
-        """() => new Promise(function check(done) {
-            document.body.ariaBusy === "false" ? done() : setTimeout(check, 2, done);
-        })"""
-    )
+    page.evaluate(SETTLED)
 
 
 def press(page, *keys):
