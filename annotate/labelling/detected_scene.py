@@ -34,9 +34,9 @@ def detected_scene(project: Project, recording: Recording, tuning: Tuning, jobs:
     role = cache(lambda name: role_of(name, project.settings))
     pieces = project.pieces(recording)
 
-    def read_piece(number: int) -> tuple[list[Step], Objects, list[tuple[int, bool]]]:
-        frames, found = pieces.frames(number), saved_detections(project, recording, number)
-        earlier = pieces.frames(number - 1)[-1:]
+    def read_piece(detected: tuple[int, dict[int, Found]]) -> tuple[list[Step], Objects, list[tuple[int, bool]]]:
+        number, found = detected
+        frames, earlier = pieces.frames(number), pieces.frames(number - 1)[-1:]
         moving = [(a, b) for a, b in zip(earlier + frames, frames[not earlier :], strict=False) if b.changed]
         flows = motions([frame.image() for frame in (*(a for a, _ in moving[:1]), *(b for _, b in moving))])
         flow_at = {
@@ -63,7 +63,9 @@ def detected_scene(project: Project, recording: Recording, tuning: Tuning, jobs:
 
     def steps() -> Iterator[Step]:
         numbers = pieces.numbers()
-        read = ordered_map(read_piece, numbers, jobs=jobs)
+        # Loaded on this thread: in Python 3.11, np.load can fail on two at once.
+        detected = ((number, saved_detections(project, recording, number)) for number in numbers)
+        read = ordered_map(read_piece, detected, jobs=jobs)
         for piece_steps, loose, frames in progress(
             read, "Tracking", total=len(numbers), unit="s", unit_scale=PIECE_US / 1e6
         ):

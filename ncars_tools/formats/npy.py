@@ -1,5 +1,6 @@
 """NumPy .npy files: a structured array of events, or four columns."""
 
+import threading
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -10,6 +11,9 @@ from numpy.typing import NDArray
 from ncars_tools.errors import FormatError
 from ncars_tools.formats.arrays import array_table
 from ncars_tools.formats.source import FileBytes, Source
+
+# NumPy parses a header with `ast`, which in Python 3.11 can fail when two threads use it at once.
+_PARSING = threading.Lock()
 
 
 def open_source(file: FileBytes) -> Source:
@@ -26,7 +30,8 @@ def load_array(path: Path) -> NDArray[Any]:
     if not path.is_file():
         raise FormatError(f"{path}: no such file. Check the path.")
     try:
-        return np.atleast_1d(np.asarray(np.lib.format.open_memmap(path, mode="r")))
+        with _PARSING:
+            return np.atleast_1d(np.asarray(np.lib.format.open_memmap(path, mode="r")))
     except (ValueError, TypeError, OverflowError, SyntaxError, TokenError) as error:
         raise FormatError(
             f"{path} is cut short, damaged or not a plain NumPy array ({error}). Save it again with numpy.save."

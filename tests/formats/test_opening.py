@@ -1,7 +1,9 @@
 """Names, headers and folders as users have them, and frames from outside the event file."""
 
+import ast
 import subprocess
 import sys
+import time
 
 import cv2
 import numpy as np
@@ -11,8 +13,10 @@ from PIL import Image
 
 from ncars_tools import open_events, read_events
 from ncars_tools.errors import FormatError
+from ncars_tools.events import make_events
 from ncars_tools.formats import open_recording
 from ncars_tools.formats.timestamps import read_timestamps
+from ncars_tools.parallel import ordered_map
 from tests.formats.writers import NO_EVENTS, dat_bytes, random_events, write_dat
 
 EVENTS, CROSSINGS = random_events(3000, 1, (64, 48), step_us=400), random_events(500, 2)
@@ -183,3 +187,19 @@ def test_unclear_timestamp_files_are_refused(tmp_path, text, cause):
     (tmp_path / "t.csv").write_text(text)
     with pytest.raises(FormatError, match=cause):
         read_timestamps(tmp_path / "t.csv")
+
+
+def test_npy_headers_are_parsed_one_at_a_time(tmp_path, monkeypatch):
+    inside, most = [], []
+
+    def slow_parse(text, parse=ast.literal_eval):
+        inside.append(text)
+        time.sleep(0.01)
+        most.append(len(inside))
+        inside.pop()
+        return parse(text)
+
+    np.save(tmp_path / "a.npy", make_events([1], [2], [3], [1]))
+    monkeypatch.setattr(ast, "literal_eval", slow_parse)
+    assert [len(each) for each in ordered_map(read_events, [tmp_path / "a.npy"] * 4, jobs=4)] == [1] * 4
+    assert max(most) == 1
