@@ -149,13 +149,16 @@ const editor = {
   },
 };
 
+/** Neighbouring files differ only in their numbers, which a cut-off name would lose. */
+const fileNumber = (path) => path.match(/(\d+)[^\d/]*$/)?.[1] ?? path.match(/[^/]*$/)[0];
+
 function showSample() {
   $("#detail-title").replaceChildren(tile.label === null ? "Blind audit" : labelChip(tile.label));
   $("#detail-facts").textContent = facts(tile);
   $("[data-do=previous]").disabled = grid.focused() === grid.tiles[0];
   $("[data-do=next]").disabled = grid.focused() === grid.tiles.at(-1);
   const neighbourTile = (each) => {
-    const element = tileElement({ ...each, reasons: [] }, editable() ? seconds(each.box_us) : each.path?.match(/[^/]*$/)[0]);
+    const element = tileElement({ ...each, reasons: [] }, editable() ? seconds(each.box_us) : fileNumber(each.path ?? ""));
     return Object.assign(element, { ariaSelected: String(each === tile), onclick: () => inTurn(() => select(each.id)) });
   };
   $("#neighbours").replaceChildren(...track.map(neighbourTile));
