@@ -18,7 +18,8 @@ def sizes(xyxy: ArrayLike) -> NDArray[np.float64]:
 
 
 def areas(xyxy: ArrayLike) -> NDArray[np.float64]:
-    return sizes(xyxy).prod(axis=1)
+    widths, heights = sizes(xyxy).T
+    return widths * heights
 
 
 def clip_boxes(xyxy: ArrayLike, sensor_wh: tuple[int, int]) -> Boxes:
@@ -27,9 +28,10 @@ def clip_boxes(xyxy: ArrayLike, sensor_wh: tuple[int, int]) -> Boxes:
 
 def intersections(a: ArrayLike, b: ArrayLike) -> NDArray[np.float64]:
     """Area shared by each box of `a` (rows) with each box of `b` (columns)."""
-    rows, columns = as_boxes(a)[:, None], as_boxes(b)[None]
-    sides = np.minimum(rows[..., 2:], columns[..., 2:]) - np.maximum(rows[..., :2], columns[..., :2])
-    return np.maximum(sides, 0).prod(axis=2)
+    # Edges first: NumPy is slow along a last axis of length 2.
+    rows, columns = as_boxes(a).T[:, :, None], np.ascontiguousarray(as_boxes(b).T)[:, None]
+    widths, heights = np.maximum(np.minimum(rows[2:], columns[2:]) - np.maximum(rows[:2], columns[:2]), 0)
+    return widths * heights
 
 
 def iou(a: ArrayLike, b: ArrayLike) -> NDArray[np.float64]:

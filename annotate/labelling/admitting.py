@@ -16,12 +16,14 @@ from ncars_tools.errors import FormatError, ProjectError, SettingsError
 from ncars_tools.events import EventCursor
 from ncars_tools.formats import EventFile, open_events, open_recording
 from ncars_tools.formats.boxes import BoxTable, read_boxes
+from ncars_tools.parallel import ordered_map
 from ncars_tools.progress import progress
 
 logger = logging.getLogger(__name__)
 
 FOREVER_US = 2**62
 _BLOCK_BYTES = 1 << 20
+_PART_BYTES = 1 << 25  # fingerprints are stored in projects, and depend on this
 
 
 @dataclass(frozen=True)
@@ -77,9 +79,8 @@ def admit(project: Project, drive: OpenDrive, redo: bool) -> Recording:
     # Reading 50 GB takes minutes, so files that were not touched since the last run are not read again.
     facts = [(file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     stamp = xxhash.xxh3_64_hexdigest(ascii(facts).encode())
-    fingerprint = next((each.fingerprint for each in known if each.details.get("stamp") == stamp), None) or _digest(
-        files
-    )
+    untouched = (each.fingerprint for each in known if each.details.get("stamp") == stamp)
+    fingerprint = next(untouched, None) or _digest(files)
     boxes = None if drive.boxes is None else xxhash.xxh3_64_hexdigest(drive.boxes.tobytes())
     asked = {"range_us": [drive.start_us, drive.end_us], "boxes": boxes}
     new = Recording(source.name, "drive", place, fingerprint, *source.sensor_wh, details={"stamp": stamp, **asked})
@@ -146,11 +147,16 @@ def _files(paths: Iterable[Path]) -> list[Path]:
 
 
 def _digest(files: list[Path]) -> str:
+    parts = [(path, start) for path in files for start in range(0, path.stat().st_size, _PART_BYTES)]
+    digests = progress(ordered_map(_digest_part, parts), "Checking", total=len(parts), unit="part", delay=1)
+    return xxhash.xxh3_128_hexdigest(b"".join(digests))
+
+
+def _digest_part(part: tuple[Path, int]) -> bytes:
+    path, start = part
     digest = xxhash.xxh3_128()
-    with progress(None, "Checking", total=sum(file.stat().st_size for file in files), unit="B", unit_scale=True) as bar:
-        for path in files:
-            with path.open("rb") as file:
-                while block := file.read(_BLOCK_BYTES):
-                    digest.update(block)
-                    bar.update(len(block))
-    return digest.hexdigest()
+    with path.open("rb") as file:
+        file.seek(start)
+        for _ in range(_PART_BYTES // _BLOCK_BYTES):
+            digest.update(file.read(_BLOCK_BYTES))
+    return digest.digest()

@@ -14,6 +14,7 @@ from ncars_tools.boxes import Boxes
 _WORKING_WIDTH = 160
 _GRID = 10
 _INNER_SHARE = 0.8  # a box's rim is mostly what lies behind the object
+_GRID_SHARES = 0.5 + _INNER_SHARE * ((np.arange(_GRID) + 0.5) / _GRID - 0.5)
 _SCALE_PRIOR = 0.02
 _FLAT_VARIANCE = 4.0
 
@@ -63,8 +64,8 @@ def _fit_moves(
     points, moved, levels = np.empty((2, _GRID**2)), np.empty((2, _GRID**2)), np.empty((2, _GRID**2))
     for b, box in enumerate(boxes):
         for i in range(_GRID**2):
-            x = box[0] + (box[2] - box[0]) * (0.5 + _INNER_SHARE * ((i % _GRID + 0.5) / _GRID - 0.5))
-            y = box[1] + (box[3] - box[1]) * (0.5 + _INNER_SHARE * ((i // _GRID + 0.5) / _GRID - 0.5))
+            x = box[0] + (box[2] - box[0]) * _GRID_SHARES[i % _GRID]
+            y = box[1] + (box[3] - box[1]) * _GRID_SHARES[i // _GRID]
             row, column = min(max(int(y), 0), height - 1), min(max(int(x), 0), width - 1)
             points[0, i], points[1, i] = column + 0.5, row + 0.5
             moved[0, i], moved[1, i] = flow[row, column, 0], flow[row, column, 1]
@@ -84,7 +85,7 @@ def _fit_moves(
     return scale, shift, likeness
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _robust_line(position: NDArray[np.float64], step: NDArray[np.float64], side: float) -> tuple[float, float]:
     """Slope and offset of `step` against `position`. Points that move with something else count for little."""
     slope, offset = 0.0, float(np.median(step))
@@ -102,7 +103,11 @@ def _robust_line(position: NDArray[np.float64], step: NDArray[np.float64], side:
     return slope, offset
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, fastmath=True)
 def _correlation(a: NDArray[np.float64], b: NDArray[np.float64]) -> float:
-    a, b = a - a.mean(), b - b.mean()
-    return max((a * b).mean() / np.sqrt(((a * a).mean() + _FLAT_VARIANCE) * ((b * b).mean() + _FLAT_VARIANCE)), 0.0)
+    mean_a, mean_b = a.mean(), b.mean()
+    ab = aa = bb = 0.0
+    for i in range(len(a)):
+        ab, aa, bb = ab + (a[i] - mean_a) * (b[i] - mean_b), aa + (a[i] - mean_a) ** 2, bb + (b[i] - mean_b) ** 2
+    flat = _FLAT_VARIANCE * len(a)
+    return max(ab / np.sqrt((aa + flat) * (bb + flat)), 0.0)

@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import Any
 
+import cv2
 import numpy as np
 
 from annotate.detectors import Weights
@@ -50,7 +52,7 @@ def label(
     drives = [drives] if isinstance(drives, Drive | str | PathLike) else drives
     opened = [open_drive(drive if isinstance(drive, Drive) else Drive(drive)) for drive in drives]
     project = Project.open_or_create(project_folder) if opened else Project(project_folder)
-    with project.exclusive("label again"):
+    with project.exclusive("label again"), _one_opencv_thread():
         settings = wanted_settings(project, settings, sampling)
         needs_detector = any(drive.boxes is None for drive in opened) or project.fact("detector")
         weights = wanted_weights(project, detector) if needs_detector else None
@@ -68,6 +70,17 @@ def label(
             else:
                 _label_one(project, recording, sources.get(recording.name), weights, jobs, scheduler)
     return project
+
+
+@contextmanager
+def _one_opencv_thread() -> Iterator[None]:
+    """Our own threads already fill the cores. On frames this small, OpenCV's would spend much of their time waiting."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(before)
 
 
 def _label_one(

@@ -37,6 +37,7 @@ class Windows:
         instants = instants[np.unique(instants // FRAME_PERIOD_US, return_index=True)[1]]
         sums = np.zeros((len(instants), recording.height + 1, recording.width + 1), np.int32)
         windows = cls(project, recording, number, events, instants, sums)
+        project.pieces(recording).frames(number)  # read ahead on this thread, for `_stale_share`
         for table, box_us in zip(sums, instants.tolist(), strict=True):
             _summed_counts(windows._window(box_us), table)
         return windows
