@@ -186,7 +186,7 @@ def _learn(surfaces: Rows, order: NDArray[Any], count: int) -> Rows:
         if step < count:
             prototypes[step] = surface
             continue
-        winner, least = 0, 1e30
+        winner, least = 0, np.float32(1e30)
         for prototype in range(count):
             distance = np.float32(0)
             for column in range(len(surface)):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from features.checks import crop_sizes, size_only_accuracy
 from features.method import Method
+from features.parameters import MAX_CANVAS_SIDE
 from features.registry import make_method
 from features.samples import extents
 from ncars_tools.datasets import Dataset
@@ -65,9 +66,6 @@ def load_task(path: str | os.PathLike[str], *, validation: bool = False, seed: i
     samples = dataset.load()
     if empty := sum(not len(events) for events in samples):
         log.warning("%d of the samples in %s have no events. They are trained on and scored as they are.", empty, path)
-    width, height = np.maximum(extents(samples).max(axis=0), dataset.canvas_wh or 1).tolist()
-    if dataset.canvas_wh and (width, height) != tuple(dataset.canvas_wh):
-        log.warning("Some samples exceed the usual %d x %d. The canvas is %d x %d.", *dataset.canvas_wh, width, height)
 
     def part(indices: NDArray[np.intp]) -> Part:
         events, paths, rows = (
@@ -75,7 +73,19 @@ def load_task(path: str | os.PathLike[str], *, validation: bool = False, seed: i
         )
         return Part(events, dataset.labels[indices], dataset.groups[indices], paths, rows)
 
-    return Task(dataset, part(train), part(scored), scored_on, (width, height))
+    return Task(dataset, part(train), part(scored), scored_on, _canvas_for(dataset, samples))
+
+
+def _canvas_for(dataset: Dataset, samples: list[Events]) -> tuple[int, int]:
+    sizes, usual = extents(samples), dataset.canvas_wh
+    width, height = np.maximum(sizes.max(axis=0), usual or 1).tolist()
+    worst = (sizes - (usual or 0)).max(axis=1).argmax()
+    culprit = f"{dataset.paths[worst]} spans {sizes[worst, 0]} x {sizes[worst, 1]} pixels"
+    if max(width, height) > MAX_CANVAS_SIDE:
+        raise DatasetError(f"{culprit}, and a side can be {MAX_CANVAS_SIDE} at most. Crop it or leave it out.")
+    if usual and (width, height) != tuple(usual):
+        log.warning("%s, more than the usual %d x %d. The canvas is %d x %d.", culprit, *usual, width, height)
+    return width, height
 
 
 def _check_classes(path: object, dataset: Dataset, train: NDArray[Any], scored: NDArray[Any], scored_on: str) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from features.parameters import MAX_CANVAS_SIDE
 from ncars_tools.datasets.groups import group_folds
 from ncars_tools.events import Events
 
@@ -105,6 +106,10 @@ def _describe(batch: "Batch", out: "Rows") -> None:
     sizes = np.maximum(batch.sizes, 1)
     density = np.maximum(np.diff(batch.offsets), 1) / sizes.prod(axis=1)
     out[:, :_SIZE_COLUMNS] = np.log(np.column_stack([sizes, sizes[:, 0] / sizes[:, 1], density]))
+    if sizes.max() > MAX_CANVAS_SIDE:  # a stray coordinate in one file must not stop the check of them all
+        for values in (batch.events["x"], batch.events["y"]):
+            values.clip(max=MAX_CANVAS_SIDE - 1, out=values)
+        sizes = batch.sizes.clip(max=MAX_CANVAS_SIDE, out=batch.sizes).clip(1)
     one_cell = {"canvas_wh": tuple(sizes.max(axis=0)), "cell_size": sizes.max()}
     describe_views([view(**(one_cell | options)) for options in _VIEWS], batch, out[:, _SIZE_COLUMNS:])
 

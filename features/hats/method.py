@@ -20,7 +20,7 @@ from ncars_tools.datasets.groups import validation_split
 from ncars_tools.events import Events
 from ncars_tools.progress import progress
 
-# N-MNIST's are reported to be the paper's. The rest are ours; docs/methods.md says which were measured.
+# docs/methods.md gives the source of each.
 _PRESETS: dict[str, dict[str, Any]] = {
     "nmnist": {"cell_size": 5, "radius": 2, "tau_us": 1e11, "windows": 3},
     "ncaltech101": {"cell_size": 15, "radius": 3},

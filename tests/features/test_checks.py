@@ -80,7 +80,7 @@ def test_what_cannot_be_judged_scores_zero():
 
 
 def test_a_description_depends_on_its_own_sample_alone():
-    samples = [scattered(0, 300, (20, 30)), EMPTY, scattered(1, 300, (640, 480))]
+    samples = [scattered(0, 300, (20, 30)), EMPTY, scattered(1, 300, (640, 480)), listed((0, 9000, 5, 1))]
     np.testing.assert_allclose(describe(samples), [describe([events])[0] for events in samples], atol=1e-6)
 
 

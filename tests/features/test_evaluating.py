@@ -89,7 +89,12 @@ def test_empty_and_oversize_samples_are_scored_with_a_notice(ncars, dataset, cap
     summary = summary_of(ncars, dataset, "--report", dataset.parent / "report.html")
     assert (summary["scored_samples"], summary["parameters"]["canvas_wh"]) == (22, [150, 100])
     assert "2 of the samples" in caplog.text
-    assert "The canvas is 150 x 100" in caplog.text
+    assert re.search("obj_000902_td.dat spans 150 x 4 .* The canvas is 150 x 100", caplog.text)
+
+
+def test_a_sample_too_large_for_any_canvas_is_named(ncars, dataset):
+    write_sample(dataset / "n-cars_train/cars/obj_000900_td.dat", listed((0, 9000, 3, 1)))
+    assert "obj_000900_td.dat spans 9001 x 4 pixels" in ncars("evaluate", dataset, fails=True)
 
 
 @pytest.mark.parametrize(
