@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
@@ -32,7 +33,11 @@ class _Ncars(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(COMMANDS[cmd_name][0]).command if cmd_name in COMMANDS else None
+        if cmd_name in COMMANDS:
+            return import_module(COMMANDS[cmd_name][0]).command
+        if not ctx.resilient_parsing and (guess := get_close_matches(cmd_name, COMMANDS, 1)):
+            ctx.fail(f"No such command {cmd_name!r}. Did you mean {guess[0]}?")
+        return None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

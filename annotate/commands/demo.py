@@ -18,7 +18,9 @@ def command(folder: Path, seconds: float, detector: str | None, seed: int, jobs:
     """Run the whole protocol on synthetic drives, in DIR (default: ncars-demo)."""
     from annotate.demo import run_demo
     from annotate.status import proposal_lines
+    from ncars_tools.commands.compiling import announce_compiling
 
+    announce_compiling()
     demo = run_demo(folder, seconds, detector, seed, jobs)
     score = demo.score.summary
     auc = "" if score["auc"] is None else f", AUC {score['auc']:.3f}"

@@ -70,7 +70,9 @@ def command(
     from annotate.labelling import Drive, label
     from annotate.settings import read_settings
     from annotate.status import proposal_lines
+    from ncars_tools.commands.compiling import announce_compiling
 
+    announce_compiling()
     given = zip(recordings, *(paths or repeat(None) for paths in companions.values()), strict=False)
     sampling = {"dense": dense, "masks": masks or None, "seed": seed}
     project = label(

@@ -1,14 +1,13 @@
 """The chosen samples as a catalogue that any layout can be written from."""
 
-import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from annotate.export.selection import Selection
-from annotate.project import Project, Recording
+from annotate.project import Project
 from annotate.project.decisions import Outcome
 from ncars_tools.datasets.catalog import HDF5_FILE, Catalog, Description, Row
 from ncars_tools.datasets.hdf5 import read_hdf5
-from ncars_tools.events import Events, crop
+from ncars_tools.events import Events
 
 
 def catalog_of(project: Project, selection: Selection) -> Catalog:
@@ -73,22 +72,13 @@ class _Reader:
     selection: Selection
     imported: dict[str, Catalog]
     rows: list[Row]
-    recent: threading.local = field(default_factory=threading.local)
 
     def __call__(self, index: int) -> Events:
         sample = self.selection.chosen[index][0].sample
         if sample.position is not None:
             return self.imported[sample.recording].read(sample.position)
-        events = crop(self._window(self.selection.recordings[sample.recording], sample.start_us), sample.xyxy)
+        events = self.project.sample_events(sample)
         first_us = int(events["t"][0]) if len(events) else sample.start_us
         self.rows[index].update(first_event_us=str(first_us), events=str(len(events)))
         events["t"] -= first_us  # as in the release
         return events
-
-    def _window(self, recording: Recording, start_us: int) -> Events:
-        """Each thread keeps the window it read last: the samples of one instant come together."""
-        if getattr(self.recent, "place", None) != (recording.name, start_us):
-            end_us = start_us + self.project.settings.protocol.window_us
-            self.recent.events = self.project.events(recording, start_us, end_us)
-            self.recent.place = recording.name, start_us
-        return self.recent.events

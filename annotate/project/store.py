@@ -205,8 +205,12 @@ class Project:
         from ncars_tools.events import crop
 
         if sample.position is None:
-            end_us = sample.start_us + self.settings.protocol.window_us
-            return crop(self.events(self.recording(sample.recording), sample.start_us, end_us), sample.xyxy)
+            # Each thread keeps the window it read last: the samples of one instant tend to come together.
+            if getattr(self._local, "place", None) != (place := (sample.recording, sample.start_us)):
+                end_us = sample.start_us + self.settings.protocol.window_us
+                self._local.window = self.events(self.recording(sample.recording), sample.start_us, end_us)
+                self._local.place = place
+            return crop(self._local.window, sample.xyxy)
         if sample.recording not in self._datasets:
             path = self.data_folder(self.recording(sample.recording)) / "samples.h5"
             self._datasets[sample.recording] = Dataset(path, split=None)

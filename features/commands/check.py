@@ -24,7 +24,9 @@ def command(dataset: Path, json_path: Path | None, seed: int, jobs: int | None, 
     from threadpoolctl import threadpool_limits
 
     from features.checks import check_dataset
+    from ncars_tools.commands.compiling import announce_compiling
 
+    announce_compiling()
     with threadpool_limits(jobs):
         found = check_dataset(dataset, seed=seed, jobs=jobs, scheduler=scheduler)
     for line in _lines(found):

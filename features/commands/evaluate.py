@@ -45,7 +45,9 @@ def command(
     from features.evaluation import evaluate, train
     from features.saved import save_model
     from features.task import load_task
+    from ncars_tools.commands.compiling import announce_compiling
 
+    announce_compiling()
     names = tuple(dict.fromkeys(names))
     if len(names) > 1 and (save or checkpoint):
         raise SettingsError("--save and --checkpoint hold one model each. Run the command once for each --method.")

@@ -22,10 +22,14 @@ _FILES_AT_ONCE = 1024
 def command(model: Path, files: tuple[Path, ...], json_path: Path | None, jobs: int | None) -> None:
     """Classify FILES, one sample each, with a MODEL from `ncars evaluate --save`.
 
-    Prints each file's path, its class, and the margin by which that class won, with tabs between.
+    A folder stands for all the event files below it. Prints each file's path, its class, and the margin by which that
+    class won, with tabs between.
     """
     from features.saved import load_model
+    from ncars_tools.commands.compiling import announce_compiling
 
+    announce_compiling()
+    files = tuple(file for path in files for file in (_files_below(path) if path.is_dir() else [path]))
     method = load_model(model)
     if "jobs" in method.get_params():
         method.set_params(jobs=jobs)
@@ -35,6 +39,15 @@ def command(model: Path, files: tuple[Path, ...], json_path: Path | None, jobs: 
             click.echo(f"{click.format_filename(answer['path'])}\t{answer['label']}\t{answer['margin']:.3f}")
             answers.append(answer)
     options.write_json(json_path, answers)
+
+
+def _files_below(folder: Path) -> list[Path]:
+    from ncars_tools.datasets.folders import sample_files
+    from ncars_tools.datasets.tree import Tree
+
+    if names := sample_files(Tree(folder).names):
+        return [folder / name for name in sorted(names)]
+    raise FormatError(f"{folder} holds no event files. Give samples, or a folder of them.")
 
 
 def _classify(method: "Method", files: tuple[Path, ...]) -> list[dict[str, Any]]:

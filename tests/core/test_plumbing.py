@@ -37,3 +37,20 @@ for name in {[[], *([name] for name in COMMANDS)]}:
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("Usage:") == len(COMMANDS) + 1
+
+
+def test_a_mistyped_command_gets_a_suggestion(ncars):
+    assert "Did you mean label?" in ncars("lable", fails=True)
+
+
+def test_compiling_is_announced_once():
+    script = """
+import logging, sys
+from numba import njit
+from ncars_tools.commands.compiling import announce_compiling
+logging.basicConfig(level=logging.INFO, stream=sys.stdout)
+sys.stderr.isatty = lambda: True
+announce_compiling()
+njit(lambda: 1)(), njit(lambda: 2)()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).count("Compiling") == 1

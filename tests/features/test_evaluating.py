@@ -67,6 +67,8 @@ def test_save_then_predict(ncars, dataset, tmp_path):
     answers = json.loads((tmp_path / "answers.json").read_text())
     assert [[answer["path"], answer["label"]] for answer in answers] == expected
     assert all(answer["margin"] > 0 for answer in answers)
+    assert ncars("predict", tmp_path / "new/model", dataset / "n-cars_test") == printed
+    assert "holds no event files" in ncars("predict", tmp_path / "new/model", tmp_path / "new", fails=True)
 
     loaded = load_model(tmp_path / "new/model")
     assert evaluate(loaded, load_task(dataset)).summary["accuracy"] == 1
