@@ -14,6 +14,7 @@ from features.parameters import MAX_CANVAS_SIDE
 from features.registry import make_method
 from features.samples import extents
 from ncars_tools.datasets import Dataset
+from ncars_tools.datasets.catalog import natural_order
 from ncars_tools.datasets.groups import validation_split
 from ncars_tools.errors import DatasetError
 from ncars_tools.events import Events
@@ -52,14 +53,16 @@ class Task:
 def load_task(path: str | os.PathLike[str], *, validation: bool = False, seed: int = 0) -> Task:
     """Read a dataset into memory. Its own validation split, if it has one, is trained on unless it is to be scored."""
     dataset = Dataset(path, split=None)
-    splits = np.array(dataset.splits)
-    train, scored = np.flatnonzero(splits != "test"), np.flatnonzero(splits == "test")
+    # Training depends on the order of samples and groups, which must therefore not depend on the layout.
+    order = np.array(sorted(range(len(dataset)), key=lambda index: _rank(dataset.rows[index])), np.intp)
+    number_of = {group: number for number, group in enumerate(dict.fromkeys(dataset.groups[order].tolist()))}
+    groups = np.array([number_of[group] for group in dataset.groups.tolist()], np.int64)
+    splits = np.array(dataset.splits)[order]
+    train, scored = order[splits != "test"], order[splits == "test"]
     if validation and "validation" in dataset.splits:
-        train, scored = np.flatnonzero(splits == "train"), np.flatnonzero(splits == "validation")
+        train, scored = order[splits == "train"], order[splits == "validation"]
     elif validation and len(train):
-        train, scored = (
-            train[part] for part in validation_split(dataset.labels[train], dataset.groups[train], seed=seed)
-        )
+        train, scored = (train[part] for part in validation_split(dataset.labels[train], groups[train], seed=seed))
     scored_on = "validation" if validation else "test"
     _check_classes(path, dataset, train, scored, scored_on)
 
@@ -71,7 +74,7 @@ def load_task(path: str | os.PathLike[str], *, validation: bool = False, seed: i
         events, paths, rows = (
             [column[index] for index in indices] for column in (samples, dataset.paths, dataset.rows)
         )
-        return Part(events, dataset.labels[indices], dataset.groups[indices], paths, rows)
+        return Part(events, dataset.labels[indices], groups[indices], paths, rows)
 
     return Task(dataset, part(train), part(scored), scored_on, _canvas_for(dataset, samples))
 
@@ -86,6 +89,12 @@ def _canvas_for(dataset: Dataset, samples: list[Events]) -> tuple[int, int]:
     if usual and (width, height) != tuple(usual):
         log.warning("%s, more than the usual %d x %d. The canvas is %d x %d.", culprit, *usual, width, height)
     return width, height
+
+
+def _rank(row: dict[str, str]) -> tuple[bool, str]:
+    """Samples cut from drives are known by their id, and converted ones by their original's path."""
+    name = row["sample_id"] if row.get("box_us") and "sample_id" in row else row.get("source") or row["path"]
+    return row["split"] == "test", natural_order(name)
 
 
 def _check_classes(path: object, dataset: Dataset, train: NDArray[Any], scored: NDArray[Any], scored_on: str) -> None:

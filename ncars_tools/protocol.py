@@ -33,7 +33,7 @@ class Protocol:
                 raise SettingsError(f"min_{name} ({low}) must be above 0 and at most max_{name} ({high}).")
         if not 1_000 <= self.window_us <= 2_000_000:
             raise SettingsError(f"window_us is in microseconds, from 1000 to 2000000, but it is {self.window_us}.")
-        if self.min_events < 1 or not 0 <= self.near_miss < 1 or self.max_growth < 1:
+        if self.min_events < 1 or not 0 <= self.near_miss < 1 or not self.max_growth >= 1:
             raise SettingsError("min_events and max_growth must be at least 1, and near_miss from 0 to below 1.")
 
     def start_us(self, box_us: int) -> int:

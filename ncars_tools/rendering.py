@@ -31,6 +31,7 @@ _FPS = 25
 _MOST_PANELS = 6
 _MOST_GIF_FRAMES = 500
 _LONGEST_PAUSE = 25  # empty windows shown before the rest of a pause is skipped
+_GRAY_MAY_LAG_US = 500_000
 _EASY_TO_SEE_PX = 240
 _BOX_AGE_US = 50_000
 _GAP = 4
@@ -133,10 +134,15 @@ def _with_gray(moments: Iterable[Moment], file: EventFile, window_us: int) -> It
     shown = coming = next(frames, None)
     if shown is None:
         raise FormatError(f"{file.path} has too few exposures for a gray frame. Draw it with --show events.")
+    farthest_us = 0
     for moment in moments:
         while coming and coming.t_us < moment.end_us + window_us:
             shown, coming = coming, next(frames, None)
+        farthest_us = max(farthest_us, abs(shown.t_us - moment.end_us) - window_us)
         yield replace(moment, gray=shown.image)
+    if farthest_us > _GRAY_MAY_LAG_US:
+        remedy = "Check that they are whole, and on the same clock."
+        logger.warning("%s: the gray levels miss its events by up to %.1f s. %s", file.path, farthest_us / 1e6, remedy)
 
 
 def _spread(moments: Iterable[Moment]) -> list[Moment]:

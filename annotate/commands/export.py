@@ -37,9 +37,11 @@ def command(project: Path, out: Path, **options: Any) -> None:
     exported in, unless --train or --test moves it.
     """
     from annotate.export import export
+    from annotate.project import Project
+    from annotate.status import unapplied_settings
 
-    summary = export(project, out, **options)
-    click.echo("\n".join(summary.lines()))
+    summary = export(opened := Project(project), out, **options)
+    click.echo("\n".join([*summary.lines(), *unapplied_settings(opened)]))
     step = _NEXT_STEP.get(options["format"], "ncars evaluate {out} --method hats")
     if not (summary.written.size("test") and summary.written.size("train")):
         step = "label and review another recording, then export again to fill both splits"

@@ -13,11 +13,11 @@ def command(folder: Path) -> None:
     """Show a project's recordings, its samples and how far their review has come."""
     from annotate.project import Project
     from annotate.review.summary import review_summary
-    from annotate.status import proposal_lines
+    from annotate.status import proposal_lines, unapplied_settings
 
     project = Project(folder)
     summary = review_summary(project)
-    click.echo("\n".join([*proposal_lines(project), "", *summary.lines()]))
+    click.echo("\n".join([*proposal_lines(project), *unapplied_settings(project), "", *summary.lines()]))
     if unfinished := [each for each in project.recordings() if each.stage != "done"]:
         click.echo(f"Next: repeat the command that began {unfinished[0].name}; it resumes.")
     elif summary.unreviewed or summary.disputed:

@@ -109,8 +109,8 @@ def _warn_of_gaps(written: Written, selection: Selection) -> None:
                 log.warning("The %s split has no sample of %s.", split, ", ".join(absent))
         elif assignments and all(each.split == "train" and not (each.gap_us or each.by_user) for each in assignments):
             log.warning(
-                "The test split is empty: there is too little here to give both splits without sharing a track, so "
-                "%s went whole into train. A recording added later can serve as test.",
+                "The test split is empty: at the first export there was too little to give both splits without sharing "
+                "a track, so %s went whole into train. A recording added later can serve as test.",
                 ", ".join(selection.assignments),
             )
         else:

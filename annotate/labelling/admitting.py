@@ -4,72 +4,24 @@ import logging
 import shutil
 import sqlite3
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, count
-from os import PathLike
 from pathlib import Path
 
 import xxhash
 
+from annotate.labelling.drives import OpenDrive
+from annotate.labelling.intake import rehearse
 from annotate.project import Project, Recording
-from ncars_tools.errors import FormatError, ProjectError, SettingsError
-from ncars_tools.events import EventCursor
-from ncars_tools.formats import EventFile, open_events, open_recording
-from ncars_tools.formats.boxes import BoxTable, read_boxes
+from ncars_tools.errors import ProjectError
+from ncars_tools.formats import EventFile
 from ncars_tools.parallel import ordered_map
 from ncars_tools.progress import progress
 
 logger = logging.getLogger(__name__)
 
-FOREVER_US = 2**62
 _BLOCK_BYTES = 1 << 20
 _PART_BYTES = 1 << 25  # fingerprints are stored in projects, and depend on this
-
-
-@dataclass(frozen=True)
-class Drive:
-    """A recording to label, and what goes with it.
-
-    `from_s` and `to_s` are on the recording's own clock. `boxes` is a file that takes the detector's place. `frames`
-    is a pixel-aligned video or image folder for a file without gray levels, and `timestamps` has its frames' times.
-    """
-
-    path: str | PathLike[str]
-    from_s: float | None = None
-    to_s: float | None = None
-    boxes: str | PathLike[str] | None = None
-    frames: str | PathLike[str] | None = None
-    timestamps: str | PathLike[str] | None = None
-
-
-@dataclass(frozen=True)
-class OpenDrive:
-    source: EventFile
-    boxes: BoxTable | None
-    start_us: int
-    end_us: int
-
-
-def open_drive(drive: Drive) -> OpenDrive:
-    """Find what can be wrong with a drive before any work is done."""
-    source = (open_events if drive.boxes else open_recording)(
-        drive.path, *(Path(each) if each else None for each in (drive.frames, drive.timestamps))
-    )
-    if not all(abs(seconds or 0) < FOREVER_US / 1e6 for seconds in (drive.from_s, drive.to_s)):
-        raise SettingsError("--from and --to must be times in seconds.")
-    start_us = -FOREVER_US if drive.from_s is None else round(drive.from_s * 1e6)
-    end_us = FOREVER_US if drive.to_s is None else round(drive.to_s * 1e6)
-    first_us = EventCursor(source.events()).next_us
-    if first_us is None:
-        raise FormatError(f"{source.path} holds no events, so there is nothing to label. Leave it out.")
-    if source.has_crossings and not drive.boxes and EventCursor(source.crossings()).next_us is None:
-        raise FormatError(f"{source.files[-1]} holds no exposures, so no gray frame can be made. Supply --frames.")
-    if end_us <= max(start_us, first_us):
-        raise SettingsError(
-            f"--to must be later than --from, and than the first event of {source.path} at {first_us / 1e6:.3f} s. "
-            "Both are on the recording's own clock, which `ncars info` shows."
-        )
-    return OpenDrive(source, read_boxes(drive.boxes, source.sensor_wh) if drive.boxes else None, start_us, end_us)
 
 
 def admit(project: Project, drive: OpenDrive, redo: bool) -> Recording:
@@ -99,10 +51,12 @@ def admit(project: Project, drive: OpenDrive, redo: bool) -> Recording:
             logger.info("%s is the recording that the project already has as %s.", source.path, old.name)
         return project.save_recording(replace(old, source=place, details=old.details | {"stamp": stamp}))
     if not redo:
+        rename = " If it is another drive, give it another name." if old.fingerprint != fingerprint else ""
         raise ProjectError(
             f"{source.path} {next(cause for cause, holds in changes.items() if holds)}. "
-            f"Add --redo to replace its proposals in {project.folder}, or use a new project."
+            f"Add --redo to replace its proposals in {project.folder}, or use a new project.{rename}"
         )
+    rehearse(new, drive)
     forget(project, old)
     return project.save_recording(replace(new, name=old.name))
 
@@ -126,6 +80,8 @@ def withdraw_proposals(project: Project, recording: Recording, detections: bool)
 def forget(project: Project, recording: Recording) -> None:
     with project.transaction() as db:
         withdraw_proposals(project, recording, detections=True)
+        # A split that was planned for other samples would not suit the new ones. One that the user chose stays.
+        db.execute("DELETE FROM assignments WHERE recording = ? AND NOT by_user", (recording.name,))
         db.execute("DELETE FROM recordings WHERE id = ?", (recording.id,))
     shutil.rmtree(project.data_folder(recording), ignore_errors=True)
 

@@ -1,5 +1,6 @@
 """A scene from boxes that came with the recording. They are believed as they are, at their own times."""
 
+import logging
 from itertools import count
 
 import numpy as np
@@ -12,14 +13,22 @@ from ncars_tools.boxes import areas, clip_boxes
 from ncars_tools.errors import FormatError
 from ncars_tools.formats.boxes import BoxTable
 
+logger = logging.getLogger(__name__)
+
+BOXES_NAME = "boxes.npy"
+
 _LONGEST_LINK_US = 1_100_000  # Prophesee's Gen1 has as few as one label a second
 _SURE_SCORE = 0.5
+_WORDS_SHOWN = 20
 
 
 def given_scene(boxes: BoxTable, recording: Recording, settings: Settings) -> Scene:
     """Only instants that have a box count as labelled, so backgrounds come from no others."""
     boxes = boxes[(boxes["t_us"] >= recording.start_us) & (boxes["t_us"] < recording.end_us)]
     names, places = np.unique(boxes["name"], return_inverse=True)
+    for label in sorted(set(settings.classes) - set(map(settings.label_of, names.tolist()))):
+        words = ", ".join(names[:_WORDS_SHOWN].tolist()) or "none"
+        logger.warning("%s: no box is of the class %s. The boxes' words are: %s.", recording.name, label, words)
     # An object that someone boxed and we cannot name may be a vehicle.
     roles = np.array([Role.HINT if (role := role_of(name, settings)) is None else role for name in names.tolist()], int)
     objects = make_objects(

@@ -56,6 +56,8 @@ class Positives:
             return exact
         if box_us not in self.recording.whole_windows(protocol):
             return "window cut short"
+        if self.recording.repeats(box_us, protocol):
+            return "in another recording too"
         if box_us < self._next_us.get(track, box_us):
             return "near-copy"
         if not sampling.dense and self._taken[track] >= sampling.max_per_track:

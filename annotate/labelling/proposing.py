@@ -23,8 +23,9 @@ def propose(project: Project, recording: Recording, scene: Scene, margin: float,
     """Add the recording's samples, all at once, and return it as done."""
     positives = Positives(scene, recording, project.settings, margin)
     backgrounds = Backgrounds(scene, project.settings)
-    whole = recording.whole_windows(project.settings.protocol)
-    instants = scene.instants[(scene.instants >= whole.start) & (scene.instants < whole.stop)]
+    protocol = project.settings.protocol
+    whole = recording.whole_windows(protocol)
+    instants = np.array([t for t in scene.instants.tolist() if t in whole and not recording.repeats(t, protocol)], int)
     numbers = np.unique(scene.instants // PIECE_US).tolist()
     read = partial(Windows.read, project, recording, instants)
 

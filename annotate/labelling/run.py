@@ -3,8 +3,6 @@
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -12,24 +10,21 @@ import cv2
 import numpy as np
 
 from annotate.detectors import Weights
-from annotate.labelling.admitting import Drive, OpenDrive, admit, forget, open_drive
+from annotate.labelling.admitting import admit, forget
 from annotate.labelling.choices import adopt, wanted_settings, wanted_weights
 from annotate.labelling.detected_scene import detected_scene
 from annotate.labelling.detecting import check_detector, detect_pieces
-from annotate.labelling.given_scene import check_boxes, given_scene
+from annotate.labelling.drives import Drive, OpenDrive, open_drive
+from annotate.labelling.given_scene import BOXES_NAME, given_scene
+from annotate.labelling.intake import UnusableDrive, store
 from annotate.labelling.proposing import propose
-from annotate.labelling.storing import CutPiece, cut_pieces, store_piece
 from annotate.project import Project, Recording
 from annotate.project.pieces import PIECE_US
 from annotate.settings import Settings
-from ncars_tools.atomic import atomic_file
-from ncars_tools.errors import FormatError
-from ncars_tools.parallel import ordered_map
 from ncars_tools.progress import progress
 
 logger = logging.getLogger(__name__)
 
-_BOXES_NAME = "boxes.npy"
 _DETECTED_MARGIN = 0.05
 
 
@@ -108,34 +103,13 @@ def _label_one(
     if tuning and detects:
         propose(project, recording, detected_scene(project, recording, tuning, jobs), _DETECTED_MARGIN, jobs)
     else:
-        boxes = np.load(project.data_folder(recording) / _BOXES_NAME)
+        boxes = np.load(project.data_folder(recording) / BOXES_NAME)
         propose(project, recording, given_scene(boxes, recording, project.settings), 0, jobs)
 
 
 def _store(project: Project, recording: Recording, drive: OpenDrive, jobs: int | None) -> Iterator[int]:
-    """Store the drive, yielding the number of each piece once it is on disk."""
-    pieces, spans, frames = project.pieces(recording), [], 0
-
-    def measured() -> Iterator[CutPiece]:
-        nonlocal frames
-        for piece in cut_pieces(drive.source, drive.start_us, drive.end_us):
-            spans.append((int(piece.chunks[0]["t"][0]), int(piece.chunks[-1]["t"][-1]) + 1))
-            frames += len(piece.frames)
-            yield piece
-
-    yield from ordered_map(partial(store_piece, pieces), measured(), jobs=jobs)
     try:
-        if not spans:
-            raise FormatError(f"{drive.source.path} has no events from --from to --to. `ncars info` shows its clock.")
-        stored = replace(recording, start_us=spans[0][0], end_us=spans[-1][1], stage="stored")
-        if drive.boxes is not None:
-            check_boxes(drive.boxes, stored)
-            with atomic_file(project.data_folder(recording) / _BOXES_NAME) as path:
-                np.save(path, drive.boxes)
-        elif not frames:
-            raise FormatError(f"{drive.source.path} has no gray frame during its events. Put both on one clock.")
-    except FormatError:
+        yield from store(project, recording, drive, jobs)
+    except UnusableDrive:
         forget(project, recording)
         raise
-    pieces.finish()
-    project.save_recording(replace(stored, details=stored.details | {"damaged": dict(drive.source.dropped)}))

@@ -46,6 +46,11 @@ class Recording:
         first_us = self.start_us - protocol.start_us(0)
         return range(first_us, self.end_us - protocol.start_us(0) - protocol.window_us + 1)
 
+    def repeats(self, box_us: int, protocol: Protocol) -> bool:
+        """Whether the window of an instant holds events that an earlier recording of the project has too."""
+        start_us, stretches = protocol.start_us(box_us), self.details.get("repeats_us", {}).values()
+        return any(first < start_us + protocol.window_us and start_us < end for first, end in stretches)
+
     def group_at(self, t_us: int) -> str:
         return f"{self.name}/{t_us // self.group_us - self.start_us // self.group_us}"
 

@@ -11,6 +11,8 @@ from features.registry import METHODS, make_method, method_class
 from ncars_tools.commands import options
 from ncars_tools.errors import SettingsError
 
+_MODEL_FILE = options.ResultFile("saved model", rb'.{8}\{"')  # as safetensors begins
+
 
 @click.command()
 @click.argument("dataset", type=options.PATH)
@@ -18,8 +20,8 @@ from ncars_tools.errors import SettingsError
     "--method", "names", type=click.Choice(list(METHODS)), multiple=True, default=["hats"], help="Repeat for several."
 )
 @options.json_option
-@click.option("--report", type=options.FILE_TO_WRITE, help="Write a self-contained HTML report.")
-@click.option("--save", type=options.FILE_TO_WRITE, help="Save the trained model, for `ncars predict`.")
+@click.option("--report", type=options.ResultFile("HTML file", rb"\s*<"), help="Write a self-contained HTML report.")
+@click.option("--save", type=_MODEL_FILE, help="Save the trained model, for `ncars predict`.")
 @click.option("--set", "assignments", metavar="NAME=VALUE", multiple=True, help="Set a parameter, such as radius=2.")
 @click.option("--validation", is_flag=True, help="Score on 20% of the training split, and not on the test split.")
 @click.option("--epochs", type=click.IntRange(1), help="Passes over the training split, for the networks.")

@@ -1,6 +1,7 @@
 """Options that mean the same on every command."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,26 @@ from ncars_tools.atomic import atomic_file
 PATH = click.Path(path_type=Path)
 FILE_TO_WRITE = click.Path(path_type=Path, dir_okay=False)
 
-json_option = click.option("--json", "json_path", type=FILE_TO_WRITE, help="Also write the result as JSON.")
+
+class ResultFile(click.Path):
+    """A file to write, which may replace only one of its own kind. An option whose value was forgotten would otherwise
+    take the next word, a recording perhaps, and write over it."""
+
+    def __init__(self, kind: str, beginning: bytes) -> None:
+        super().__init__(path_type=Path, dir_okay=False)
+        self.kind, self.beginning = kind, beginning
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if (path := Path(value)).is_file() and path.stat().st_size:
+            with path.open("rb") as file:
+                if not re.match(self.beginning, file.read(64), re.DOTALL | re.IGNORECASE):
+                    self.fail(f"{path} exists and is no {self.kind}, so it would be lost. Name another file.", param)
+        return super().convert(value, param, ctx)
+
+
+json_option = click.option(
+    "--json", "json_path", type=ResultFile("JSON file", rb"\s*[{[]"), help="Also write the result as JSON."
+)
 seed_option = click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Seed of all that is random.")
 jobs_option = click.option("--jobs", type=click.IntRange(1), help="Cores to use.  [default: all]")
 scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Run on this dask.distributed cluster.")

@@ -1,3 +1,4 @@
+from math import isnan
 from pathlib import Path
 
 import click
@@ -45,6 +46,8 @@ def command(
     from ncars_tools.formats.boxes import read_boxes
     from ncars_tools.rendering import render
 
+    if window_ms is not None and isnan(window_ms):
+        raise click.BadParameter("it must be a number.", param_hint="--window-ms")
     recording = (open_events if show in (None, "events") else open_recording)(file, frames, timestamps)
     count = render(
         recording,

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ncars_tools.datasets.catalog import SPLITS, split_named
+from ncars_tools.datasets.groups import joined_by_tracks
 from ncars_tools.datasets.layouts import read_catalog
 from ncars_tools.errors import DatasetError
 from ncars_tools.events import Events
@@ -63,8 +64,9 @@ class Dataset:
         label_of = {name: label for label, name in enumerate(self.classes)}
         self.labels = np.array([label_of[row["label"]] for row in self.rows], np.int64)
         # Numbered over all splits, so that a number means the same group in each.
-        group_of = {name: group for group, name in enumerate(dict.fromkeys(row["group"] for row in catalog.rows))}
-        self.groups = np.array([group_of[row["group"]] for row in self.rows], np.int64)
+        names = joined_by_tracks(catalog.rows)
+        group_of = {name: group for group, name in enumerate(dict.fromkeys(names))}
+        self.groups = np.array([group_of[names[index]] for index in self._indices], np.int64)
 
     def __len__(self) -> int:
         return len(self._indices)

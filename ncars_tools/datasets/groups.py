@@ -1,7 +1,7 @@
 """Dividing samples by group, so that near-copies of one scene never stand on both sides of a score."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -38,6 +38,28 @@ def consecutive_runs(kinds: Sequence[Hashable]) -> list[int]:
     for indices in members.values():
         runs[indices] = np.arange(len(indices)) * min(RUNS, len(indices)) // len(indices)
     return runs.tolist()
+
+
+def joined_by_tracks(rows: Sequence[Mapping[str, str]]) -> list[str]:
+    """Each row's group, with the groups that one track runs through joined into one.
+
+    Where that would put over a quarter of the rows in one group, as on a short, busy drive, none are joined: there
+    would be nothing left to hold out.
+    """
+    parent = {row["group"]: row["group"] for row in rows}
+
+    def root(group: str) -> str:
+        while parent[group] != group:
+            parent[group] = parent[parent[group]]
+            group = parent[group]
+        return group
+
+    first_group: dict[tuple[str | None, str], str] = {}
+    for row in rows:
+        if track := row.get("track"):
+            parent[root(row["group"])] = root(first_group.setdefault((row.get("recording"), track), row["group"]))
+    joined = [root(row["group"]) for row in rows]
+    return joined if max(Counter(joined).values(), default=0) <= len(rows) / 4 else [row["group"] for row in rows]
 
 
 def _deal(labels: ArrayLike, groups: ArrayLike | None, shares: list[float], seed: int) -> Indices:

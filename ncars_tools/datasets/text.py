@@ -15,7 +15,7 @@ from ncars_tools.datasets.catalog import (
     split_named,
 )
 from ncars_tools.datasets.folders import split_of_root
-from ncars_tools.datasets.groups import validation_split
+from ncars_tools.datasets.groups import joined_by_tracks, validation_split
 from ncars_tools.datasets.manifest import complete_rows
 from ncars_tools.datasets.output import Output
 from ncars_tools.datasets.presets import NCARS
@@ -71,9 +71,13 @@ def _with_validation(rows: list[Row]) -> list[str]:
     splits = [row["split"] for row in rows]
     train = [index for index, split in enumerate(splits) if split == "train"]
     if train and "validation" not in splits:
-        _, held_out = validation_split([rows[i]["label"] for i in train], [rows[i]["group"] for i in train])
+        groups = joined_by_tracks([rows[i] for i in train])
+        _, held_out = validation_split([rows[i]["label"] for i in train], groups)
         for place in held_out:
             splits[train[place]] = "validation"
+        seen = {(rows[i].get("recording"), rows[i]["track"], splits[i]) for i in train if rows[i].get("track")}
+        if shared := len(seen) - len({each[:2] for each in seen}):
+            log.warning("Validation shares %d tracks with train: there is too little here to keep them apart.", shared)
         if not len(held_out):
             log.warning("The validation split is empty: the training samples come from too few groups to spare one.")
     return splits

@@ -35,7 +35,6 @@ _NO_TRACK = 2**32 - 1
 
 _COCO_WORDS = {
     "cars": "car",
-    "van": "car",
     "pedestrian": "person",
     "pedestrians": "person",
     "person sitting": "person",

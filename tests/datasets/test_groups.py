@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ncars_tools.datasets.groups import consecutive_runs, group_folds, validation_split
+from ncars_tools.datasets.groups import consecutive_runs, group_folds, joined_by_tracks, validation_split
 
 samples = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 9)), min_size=1, max_size=60).map(np.transpose)
 
@@ -44,3 +44,12 @@ def test_nothing_is_held_out_of_a_single_group_or_of_none():
 def test_runs_are_counted_within_each_kind():
     runs = consecutive_runs(["a", "b"] * 3 + ["c"] * 100)
     assert runs == [0, 0, 1, 1, 2, 2, *np.repeat(range(25), 4)]
+
+
+def test_groups_that_a_track_runs_through_are_joined_unless_too_few_would_be_left():
+    rows = [{"recording": "a", "group": f"a/{n}", "track": str(n)} for n in range(16)]
+    rows += [{"recording": "a", "group": "a/1", "track": "0"}, {"recording": "b", "group": "b/0", "track": "0"}]
+    joined = joined_by_tracks(rows)
+    assert joined[0] == joined[1] == joined[16] and len(set(joined)) == 16
+    chained = [row | {"track": "0"} for row in rows]
+    assert joined_by_tracks(chained) == [row["group"] for row in rows]

@@ -14,6 +14,7 @@ from annotate.export import FORMATS, export
 from annotate.export.assignments import load_assignments
 from annotate.project import Project
 from annotate.settings import Settings
+from features.task import load_task
 from ncars_tools import Dataset, Protocol
 from ncars_tools.errors import DatasetError, ProjectError
 from tests.datasets.faults import in_child, room_for, signal_at
@@ -215,3 +216,12 @@ def test_a_moved_box_is_cut_anew(project, tmp_path):
     export(project, tmp_path / "out")
     [row] = manifest(tmp_path / "out")
     assert (row["x"], row["width"], int(row["events"])) == ("5", "50", len(project.sample_events(moved)))
+
+
+def test_every_layout_gives_the_baselines_the_same_task(long_project, tmp_path):
+    tasks = []
+    for layout in ("ncars", "hdf5", "text"):
+        export(long_project, tmp_path / layout, layout, include_unreviewed=True)
+        task = load_task(tmp_path / layout)
+        tasks.append([([row["sample_id"] for row in p.rows], p.groups.tolist()) for p in (task.train, task.scored)])
+    assert tasks[0] == tasks[1] == tasks[2]

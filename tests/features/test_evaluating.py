@@ -167,3 +167,13 @@ def test_a_report_of_many_classes_on_one_row_of_channels(ncars, tmp_path):
 def test_hats_learns_real_data(ncars, real_data, tmp_path, folder, floor):
     ncars("evaluate", real_data / folder, "--validation", "--json", tmp_path / "result.json")
     assert json.loads((tmp_path / "result.json").read_text())["accuracy"] > floor
+
+
+@pytest.mark.parametrize("option", ["--json", "--save", "--report"])
+def test_a_result_replaces_an_earlier_one_but_no_other_file(ncars, dataset, tmp_path, option):
+    sample = next(dataset.rglob("*.dat"))
+    before = sample.read_bytes()
+    assert "would be lost" in ncars("evaluate", dataset, option, sample, fails=True)
+    assert sample.read_bytes() == before
+    for _ in range(2):
+        ncars("evaluate", dataset, option, tmp_path / "result")

@@ -29,7 +29,7 @@ def read(tmp_path, text, encoding="utf-8"):
         PLAIN.replace("Car", "0.0").replace("Pedestrian", "Pedestrian.").replace("t_us", "Time (\u00b5s)"),
         PLAIN.replace("100000", '"100,000"').replace("200000", "2.00E+05"),
         PLAIN + "300000,Car,0,5,0,40\n",
-        "Time (s),Class,x,y,Width,Height\n0.2,person,0,5,9,35\n0.1,Van,10.5,20,49.5,30\n",
+        "Time (s),Class,x,y,Width,Height\n0.2,person,0,5,9,35\n0.1,Cars,10.5,20,49.5,30\n",
         "t,label,x1,y1,x2,y2\n100000,car,10.5,20,60,50\n200000,person,0,5,9,40\n",
         "100000 0 0 10.5 20 49.5 30 1\n200000 1 0 0 5 9 35 1\n",
     ],

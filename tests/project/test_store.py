@@ -83,6 +83,7 @@ def test_settings_round_trip_also_as_windows_saves_them(tmp_path):
         ("[protocol]\nwindow_us = 100", "microseconds"),
         ("[classes]\n'../x' = ['car']", "cannot name a class"),
         ("[classes]\ncars = 'car'", "classes.cars"),
+        ("[protocol]\nmax_growth = nan", "max_growth"),
         ("[protocol", "not TOML"),
         ("version = 2", "Upgrade"),
     ],
