@@ -106,7 +106,7 @@ def accumulate(events: Events, held: NDArray[np.void], state: State, settings: S
         if len(events):
             decay = exp((cursor[ORIGIN_US] - events[0]["t"]) / settings.tau_us)
             cursor[ORIGIN_US] = events[0]["t"]
-            state.memory[:] *= decay
+            _scale(state.memory, decay)
             for event in held[cursor[EXPIRED] : cursor[DONE]]:
                 event["gain"] *= decay
 
@@ -203,7 +203,15 @@ def _normalise_blocks(cell_rows: NDArray[np.float32], block_cells: int, cell_len
                 for value in cell_rows[row][left : left + span]:
                     energy += np.float64(value) ** 2
             if energy > 1e-12:
-                cell_rows[top : top + block_cells, left : left + span] *= np.float32(1 / sqrt(energy))
+                for row in range(top, min(top + block_cells, len(cell_rows))):
+                    _scale(cell_rows[row][left : left + span], np.float32(1 / sqrt(energy)))
+
+
+@njit(cache=True, nogil=True)
+def _scale(values: NDArray[np.floating], factor: float | np.float32) -> None:
+    # A loop, since `values[...] *= factor` costs numba seconds to compile, for the sake of its error message.
+    for index in range(len(values)):
+        values[index] *= factor
 
 
 @njit(cache=True, nogil=True)
@@ -227,7 +235,10 @@ def clear(state: State, settings: Settings) -> None:
 @njit(cache=True, nogil=True)
 def describe_batch(events: Events, offsets: NDArray[np.int64], settings: Settings, out: NDArray[np.float32]) -> None:
     """Write the descriptors of a packed batch into `out`, which is zero, one row a sample."""
-    state, held = new_state(settings), np.empty(np.diff(offsets).max() if len(out) else 0, HELD_DTYPE)
+    longest = 0
+    for index in range(len(out)):
+        longest = max(longest, offsets[index + 1] - offsets[index])
+    state, held = new_state(settings), np.empty(longest, HELD_DTYPE)
     for index in range(len(out)):
         start, last = offsets[index], offsets[index + 1]
         for window in range(settings.windows):
