@@ -184,7 +184,8 @@ def _learn(surfaces: Rows, order: NDArray[Any], count: int) -> Rows:
     for step, row in enumerate(order):
         surface = surfaces[row]
         if step < count:
-            prototypes[step] = surface
+            fresh = prototypes[step]
+            fresh += surface  # assigning to a slice would cost numba seconds to compile
             continue
         winner, least = 0, np.float32(1e30)
         for prototype in range(count):
@@ -209,4 +210,5 @@ def _histograms(
         for position in range(offsets[index], offsets[index + 1]):
             x, y = events[position]["x"], events[position]["y"]
             counts[y * cells // sizes[index, 1], x * cells // sizes[index, 0], channels[position]] += 1
-        out[index] = counts.ravel() / max(offsets[index + 1] - offsets[index], 1)
+        for column, count in enumerate(counts.ravel()):
+            out[index, column] = count / max(offsets[index + 1] - offsets[index], 1)
