@@ -1,0 +1,52 @@
+"""What stored things hold, as plain JSON values."""
+
+from contextlib import closing
+from zlib import crc32
+
+import numpy as np
+
+from annotate.project import Project
+from annotate.project.decisions import outcomes
+from annotate.review.summary import review_summary
+from features import load_model
+from ncars_tools import Dataset
+
+LAYOUTS = ("ncars", "hdf5", "text")
+
+
+def checksum(events):
+    return crc32(np.array([events[field] for field in "txyp"], "<i8").tobytes())
+
+
+def project_contents(folder):
+    project = Project(folder)
+    with closing(project.db):
+        drives = [each for each in project.recordings() if each.kind == "drive"]
+        summary = review_summary(project)
+        return {
+            "detector": project.fact("detector"),
+            "dense": project.settings.sampling.dense,
+            "objects": {each.name: len(project.objects(each)) for each in drives},
+            "gray": {each.name: round(project.frame(each, 200_000).mean()) for each in drives},
+            "audits": len(summary.audits),
+            "samples": {
+                each.sample.sample_id: [
+                    *(each.sample.label, each.state, each.seen, each.box, *each.sample.xyxy),
+                    checksum(project.sample_events(each.sample)),
+                ]
+                for each in outcomes(project)
+            },
+        }
+
+
+def dataset_contents(path):
+    """The text layout holds some training samples out for validation, so only the test split is told apart."""
+    dataset = Dataset(path, split=None)
+    return {
+        row["sample_id"]: [dataset.classes[label], split == "test", checksum(events)]
+        for row, label, split, events in zip(dataset.rows, dataset.labels, dataset.splits, dataset.load(), strict=True)
+    }
+
+
+def model_scores(path, dataset_path):
+    return load_model(path).decision_function(Dataset(dataset_path, split=None).load()).tolist()
