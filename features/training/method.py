@@ -79,7 +79,7 @@ class NetworkMethod(Method):
         def validate() -> dict[str, float]:
             if len(validation) == 0:
                 return {}
-            scores, truth = self._scores([samples[i] for i in validation]), targets[validation]
+            scores, truth = self._scores([samples[i] for i in validation.tolist()]), targets[validation]
             return {
                 "validation_loss": float(self._loss(torch.from_numpy(scores), torch.from_numpy(truth))),
                 "validation_accuracy": float(np.mean(scores.argmax(axis=1) == truth)),
