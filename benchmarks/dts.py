@@ -58,7 +58,7 @@ def compare_steps(samples, labels):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset")
-    parser.add_argument("--batch-size", type=int, default=64, help="the dense definition needs 250 MB a sample")
+    parser.add_argument("--batch-size", type=int, default=32, help="the dense definition needs 250 MB a sample")
     arguments = parser.parse_args()
     dataset = Dataset(arguments.dataset)
     chosen = np.random.default_rng(0).permutation(len(dataset))[:1024]
