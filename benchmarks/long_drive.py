@@ -87,6 +87,7 @@ def leak(project):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--whole", action="store_true", help="also 80 full minutes, which need 55 GB more")
     parser.add_argument("--replay", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     folder = arguments.folder
@@ -104,6 +105,8 @@ def main():
         "10_minutes": (range(0, 5 * BASE_US, BASE_US), BASE_US),
         "80_minutes_sparse": (range(0, 41 * BASE_US, 2 * BASE_US), 2_000_000),
     }
+    if arguments.whole:
+        drives["80_minutes"] = (range(0, 40 * BASE_US, BASE_US), BASE_US)
     for name, repeats in drives.items():
         path = folder / f"{name}_td.dat"
         if not path.exists():
