@@ -206,10 +206,10 @@ class Project:
 
         if sample.position is None:
             # Each thread keeps the window it read last: the samples of one instant tend to come together.
-            if getattr(self._local, "place", None) != (place := (sample.recording, sample.start_us)):
-                end_us = sample.start_us + self.settings.protocol.window_us
-                self._local.window = self.events(self.recording(sample.recording), sample.start_us, end_us)
-                self._local.place = place
+            # By id, since a recording that replaces another keeps the name.
+            recording, end_us = self.recording(sample.recording), sample.start_us + self.settings.protocol.window_us
+            if getattr(self._local, "place", None) != (place := (recording.id, sample.start_us)):
+                self._local.window, self._local.place = self.events(recording, sample.start_us, end_us), place
             return crop(self._local.window, sample.xyxy)
         if sample.recording not in self._datasets:
             path = self.data_folder(self.recording(sample.recording)) / "samples.h5"

@@ -103,3 +103,16 @@ def test_edited_settings_and_a_class_without_boxes_are_pointed_out(ncars, street
     (tmp_path / "settings.toml").write_text('[classes]\ncars = ["car"]\nvans = ["van"]\n')
     assert "do not follow the edits" in ncars("status", tmp_path)
     assert "no box is of the class vans" in ncars("label", "--project", tmp_path, "--redo")
+
+
+def test_an_open_project_crops_from_the_recording_that_a_redo_put_there(ncars, street, tmp_path):
+    events = time_slice(read_events(street[0]), 0, S)
+    command = ("label", write_dat(tmp_path / "a_td.dat", events), *street[1:], "--project", tmp_path / "p", "--redo")
+    ncars(*command)
+    project = Project(tmp_path / "p")
+    sample = project.samples()[0]
+    before = project.sample_events(sample)
+    events["p"] = 1 - events["p"]
+    write_dat(tmp_path / "a_td.dat", events)
+    ncars(*command)
+    assert np.array_equal(project.sample_events(sample)["p"], 1 - before["p"])
