@@ -17,8 +17,9 @@ _BACKGROUND_BOX = (230, 90, 170)
 
 def overview(project: Project) -> Picture:
     samples = project.samples()
-    whole = [sample for sample in samples if _clear_of_the_border(project, sample)] or samples
-    panels = [*_instant(project, samples), _sheet(project, whole)]
+    widths = {each.name: each.width for each in project.recordings()}
+    whole = [sample for sample in samples if sample.xyxy[0] > 0 and sample.xyxy[2] < widths[sample.recording]]
+    panels = [*_instant(project, samples, whole), _sheet(project, whole or samples)]
     picture = np.full((max(map(len, panels)), sum(panel.shape[1] for panel in panels), 3), BACKDROP, np.uint8)
     left = 0
     for panel in panels:
@@ -28,16 +29,12 @@ def overview(project: Project) -> Picture:
     return picture
 
 
-def _clear_of_the_border(project: Project, sample: Sample) -> bool:
-    return sample.xyxy[0] > 0 and sample.xyxy[2] < project.recording(sample.recording).width
-
-
-def _instant(project: Project, samples: list[Sample]) -> list[Picture]:
+def _instant(project: Project, samples: list[Sample], whole: list[Sample]) -> list[Picture]:
     """The instant with the most to see of the classes, among those whose backgrounds do not crowd the picture."""
     backgrounds_at = Counter((each.recording, each.box_us) for each in samples if each.label == BACKGROUND)
     area_at: Counter[tuple[str, int]] = Counter()
-    for sample in samples:
-        if sample.label != BACKGROUND and _clear_of_the_border(project, sample):
+    for sample in whole:
+        if sample.label != BACKGROUND:
             area_at[sample.recording, sample.box_us] += prod(sample.size_wh)
     name, box_us = max(
         ((sample.recording, sample.box_us) for sample in samples),

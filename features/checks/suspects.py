@@ -1,8 +1,7 @@
 """Which labels are likeliest wrong, by a classifier that never saw the sample's group.
 
 The classifier is kernel ridge regression on a few HATS descriptors. All folds share one Gram matrix, so fitting
-again after labels have changed takes seconds. The review server calls this from a background thread, so the long
-steps use NumPy's linear algebra, which releases the GIL, and not SciPy's, which holds it.
+again after labels have changed takes seconds.
 """
 
 from collections.abc import Sequence

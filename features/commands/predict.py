@@ -46,7 +46,7 @@ def _files_below(folder: Path) -> list[Path]:
     from ncars_tools.datasets.tree import Tree
 
     if names := sample_files(Tree(folder).names):
-        return [folder / name for name in sorted(names)]
+        return [folder / name for name in names]
     raise FormatError(f"{folder} holds no event files. Give samples, or a folder of them.")
 
 

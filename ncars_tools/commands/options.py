@@ -25,7 +25,7 @@ class ResultFile(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if (path := Path(value)).is_file() and path.stat().st_size:
             with path.open("rb") as file:
-                if not re.match(self.beginning, file.read(64), re.DOTALL | re.IGNORECASE):
+                if not re.match(self.beginning, file.read(64), re.DOTALL):
                     self.fail(f"{path} exists and is no {self.kind}, so it would be lost. Name another file.", param)
         return super().convert(value, param, ctx)
 
