@@ -17,7 +17,8 @@ from unittest.mock import patch
 
 import numpy as np
 
-from annotate.labelling import detecting, label, run
+from annotate.labelling import label, run
+from annotate.labelling.tracking import detecting
 from annotate.project import Project
 from ncars_tools import open_events
 from ncars_tools.formats.dat import dat_writer

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ncars_tools.datasets import Dataset
     from ncars_tools.errors import NcarsError
-    from ncars_tools.formats import open_events, read_events
     from ncars_tools.protocol import Protocol
+    from ncars_tools.streams.opening import open_events, read_events
 
 __all__ = ["Dataset", "NcarsError", "Protocol", "open_events", "read_events"]
 
@@ -15,8 +15,8 @@ _MODULE_OF = {
     "Dataset": "datasets",
     "NcarsError": "errors",
     "Protocol": "protocol",
-    "open_events": "formats",
-    "read_events": "formats",
+    "open_events": "streams.opening",
+    "read_events": "streams.opening",
 }
 
 

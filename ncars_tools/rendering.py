@@ -17,11 +17,11 @@ from ncars_tools.atomic import atomic_file
 from ncars_tools.drawing import BACKDROP, BOX, Picture, draw_boxes, draw_events
 from ncars_tools.errors import FormatError, SettingsError
 from ncars_tools.events import Events, concatenate, time_slice
-from ncars_tools.formats import EventFile, open_events
 from ncars_tools.formats.boxes import BoxTable
-from ncars_tools.formats.opening import describe_dropped
-from ncars_tools.formats.sensor import checked_size
 from ncars_tools.parallel import ordered_map
+from ncars_tools.streams.event_file import EventFile
+from ncars_tools.streams.opening import describe_dropped, open_events
+from ncars_tools.streams.sensor import checked_size
 
 logger = logging.getLogger(__name__)
 

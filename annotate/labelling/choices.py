@@ -5,7 +5,7 @@ from os import PathLike
 from typing import Any
 
 from annotate.detectors import Weights, find_weights
-from annotate.labelling.admitting import withdraw_proposals
+from annotate.labelling.ingest.admitting import withdraw_proposals
 from annotate.project import Project
 from annotate.project.store import SETTINGS_NAME
 from annotate.settings import Settings, read_settings, write_settings

@@ -10,14 +10,14 @@ import cv2
 import numpy as np
 
 from annotate.detectors import Weights
-from annotate.labelling.admitting import admit, forget
 from annotate.labelling.choices import adopt, wanted_settings, wanted_weights
-from annotate.labelling.detected_scene import detected_scene
-from annotate.labelling.detecting import check_detector, detect_pieces
-from annotate.labelling.drives import Drive, OpenDrive, open_drive
-from annotate.labelling.given_scene import BOXES_NAME, given_scene
-from annotate.labelling.intake import UnusableDrive, store
-from annotate.labelling.proposing import propose
+from annotate.labelling.ingest.admitting import admit, forget
+from annotate.labelling.ingest.drives import Drive, OpenDrive, open_drive
+from annotate.labelling.ingest.intake import UnusableDrive, store
+from annotate.labelling.sampling.proposing import propose
+from annotate.labelling.tracking.detected_scene import detected_scene
+from annotate.labelling.tracking.detecting import check_detector, detect_pieces
+from annotate.labelling.tracking.given_scene import BOXES_NAME, given_scene
 from annotate.project import Project, Recording
 from annotate.project.pieces import PIECE_US
 from annotate.settings import Settings

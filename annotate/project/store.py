@@ -218,7 +218,7 @@ class Project:
 
 
 def _create_database(path: Path) -> None:
-    scripts = sorted((files(__package__) / "schema").iterdir(), key=lambda script: script.name)
+    scripts = sorted((files(__package__) / "migrations" / "1").iterdir(), key=lambda script: script.name)
     with closing(sqlite3.connect(":memory:")) as db, atomic_file(path) as partial:
         for script in scripts:
             db.executescript(script.read_text(encoding="utf-8"))

@@ -54,7 +54,7 @@ def _classify(method: "Method", files: tuple[Path, ...]) -> list[dict[str, Any]]
     import numpy as np
 
     from features.method import best_class, class_scores
-    from ncars_tools.formats import read_events
+    from ncars_tools.streams.opening import read_events
 
     samples = [read_events(file) for file in files]
     for file, events in zip(files, samples, strict=True):

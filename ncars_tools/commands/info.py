@@ -11,8 +11,8 @@ from ncars_tools.commands.options import PATH, json_option, write_json
 @json_option
 def command(file: Path, json_path: Path | None) -> None:
     """Describe an event file: its format, size and span, its gray levels, and any records that had to be dropped."""
-    from ncars_tools.formats import open_events
-    from ncars_tools.formats.summary import summarise
+    from ncars_tools.streams.opening import open_events
+    from ncars_tools.streams.summary import summarise
 
     recording = open_events(file)
     summary = summarise(recording)

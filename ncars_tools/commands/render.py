@@ -42,9 +42,9 @@ def command(
     A picture shows up to six moments spread over the time asked for. For one moment, ask for one window, as in
     --from 1.5 --to 1.6. Orange events are brighter, and blue darker.
     """
-    from ncars_tools.formats import open_events, open_recording
     from ncars_tools.formats.boxes import read_boxes
     from ncars_tools.rendering import render
+    from ncars_tools.streams.opening import open_events, open_recording
 
     if window_ms is not None and isnan(window_ms):
         raise click.BadParameter("it must be a number.", param_hint="--window-ms")

@@ -19,8 +19,7 @@ from ncars_tools.datasets.presets import MNIST_DVS, recognise
 from ncars_tools.datasets.tree import Tree
 from ncars_tools.errors import DatasetError
 from ncars_tools.events import Events
-from ncars_tools.formats import decode_events, read_events
-from ncars_tools.formats.opening import SUFFIXES
+from ncars_tools.streams.opening import SUFFIXES, decode_events, read_events
 
 log = logging.getLogger(__name__)
 

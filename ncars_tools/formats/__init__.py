@@ -1,6 +1,1 @@
-"""Event files. Each format is one module that returns a `Source`; every source is cleaned the same way."""
-
-from ncars_tools.formats.event_file import EventFile
-from ncars_tools.formats.opening import decode_events, open_events, open_recording, read_events
-
-__all__ = ["EventFile", "decode_events", "open_events", "open_recording", "read_events"]
+"""One module for each format of file. `ncars_tools.streams` opens and cleans them all the same way."""

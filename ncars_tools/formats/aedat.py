@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ncars_tools.errors import FormatError
-from ncars_tools.formats.source import CHUNK, CUT_SHORT, Columns, FileBytes, Size, Source
+from ncars_tools.streams.source import CHUNK, CUT_SHORT, Columns, FileBytes, Size, Source
 
 _DVS128_WH = (128, 128)
 _CHIPS = {

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ncars_tools.errors import FormatError
-from ncars_tools.formats.sensor import checked_size
-from ncars_tools.formats.source import Columns, FileBytes, Size, Source
 from ncars_tools.formats.through_faery import as_columns, faery_for
+from ncars_tools.streams.sensor import checked_size
+from ncars_tools.streams.source import Columns, FileBytes, Size, Source
 
 logger = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from ncars_tools.atomic import atomic_file
 from ncars_tools.errors import FormatError
 from ncars_tools.events import Events
 from ncars_tools.formats.dat_records import NEW, OLD, encode_records, record_table
-from ncars_tools.formats.sensor import ATIS_WH, checked_size
-from ncars_tools.formats.source import FileBytes, Size, Source, Table
+from ncars_tools.streams.sensor import ATIS_WH, checked_size
+from ncars_tools.streams.source import FileBytes, Size, Source, Table
 
 # Each ends with the type and the size of a record. A sample keeps the release's date, so that its bytes are repeatable.
 _SAMPLE_HEADER = b"% Data file containing N9Chronocam7Event2dE events.\n% Version 2\n% Date 2017-10-31 11:29:21\n\0\x08"

@@ -8,7 +8,7 @@ import numpy as np
 
 from ncars_tools.errors import FormatError
 from ncars_tools.events import Events, as_events
-from ncars_tools.formats.source import Columns, FileBytes, Table
+from ncars_tools.streams.source import Columns, FileBytes, Table
 
 # Loading numba takes longer than NumPy needs for a whole sample. From here on, a loop twice as fast is worth the wait.
 COMPILED_FROM = 1 << 23

@@ -13,8 +13,8 @@ import numpy as np
 from numba import njit
 
 from ncars_tools.errors import FormatError
-from ncars_tools.formats.sensor import checked_size
-from ncars_tools.formats.source import CHUNK, CUT_SHORT, Columns, FileBytes, Source
+from ncars_tools.streams.sensor import checked_size
+from ncars_tools.streams.source import CHUNK, CUT_SHORT, Columns, FileBytes, Source
 
 _SIGNATURE = b"Event Stream"
 _HEADER = struct.Struct("<12s3BBHH")

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ncars_tools.errors import FormatError
-from ncars_tools.formats.sensor import checked_size
-from ncars_tools.formats.source import CUT_SHORT, Columns, FileBytes, Size, Source
 from ncars_tools.formats.through_faery import as_columns, faery_for
+from ncars_tools.streams.sensor import checked_size
+from ncars_tools.streams.source import CUT_SHORT, Columns, FileBytes, Size, Source
 
 _HEADER = re.compile(rb"(?:%(?! end\r?\n)[^\x00-\x08\n]{2,}\n)*(?:% end\r?\n)?")
 _ENCODING = re.compile(r"^% (?:evt (\d)\.(\d)|format evt(\d)\.?(\d?))", re.MULTILINE)

@@ -12,8 +12,8 @@ import numpy as np
 
 from ncars_tools.errors import FormatError
 from ncars_tools.formats.arrays import array_table, column_names, column_table
-from ncars_tools.formats.sensor import checked_size
-from ncars_tools.formats.source import FileBytes, Size, Source
+from ncars_tools.streams.sensor import checked_size
+from ncars_tools.streams.source import FileBytes, Size, Source
 
 logger = logging.getLogger(__name__)
 

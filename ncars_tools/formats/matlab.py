@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ncars_tools.errors import FormatError
 from ncars_tools.formats.arrays import column_names, column_table
-from ncars_tools.formats.source import FileBytes, Source, Table
+from ncars_tools.streams.source import FileBytes, Source, Table
 
 _STRUCTS = ("TD", "EM")
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from ncars_tools.errors import FormatError
-from ncars_tools.formats.source import Columns, FileBytes, Source, Table
+from ncars_tools.streams.source import Columns, FileBytes, Source, Table
 
 _RECORD = np.dtype([("x", "u1"), ("y", "u1"), ("high", "u1"), ("low", ">u2")])
 _OVERFLOW_ROW = 240

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ncars_tools.errors import FormatError
 from ncars_tools.formats.arrays import array_table
-from ncars_tools.formats.source import FileBytes, Source
+from ncars_tools.streams.source import FileBytes, Source
 
 # NumPy parses a header with `ast`, which in Python 3.11 can fail when two threads use it at once.
 _PARSING = threading.Lock()

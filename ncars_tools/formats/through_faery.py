@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ncars_tools.errors import FormatError
-from ncars_tools.formats.source import Columns
+from ncars_tools.streams.source import Columns
 
 
 @contextmanager

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ncars_tools.formats.sensor import ATIS_WH
-from ncars_tools.formats.source import Columns, FileBytes, Source
+from ncars_tools.streams.sensor import ATIS_WH
+from ncars_tools.streams.source import Columns, FileBytes, Source
 
 _VERSION_2_SIGNATURES = (b"winv2\n", b"winv2\r\n")
 _VERSION_2_RECORD = np.dtype([("p", "u1"), ("kind", "u1"), ("y", "<u2"), ("x", "<u2"), ("t", "<u2")])

@@ -14,7 +14,7 @@ from ncars_tools.gray.exposures import NEVER, exposures, starting_polarity
 from ncars_tools.gray.tone import ToneMap, fill_gaps
 
 if TYPE_CHECKING:
-    from ncars_tools.formats import EventFile
+    from ncars_tools.streams.event_file import EventFile
 
 
 @dataclass(frozen=True)

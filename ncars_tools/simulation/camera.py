@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
-from ncars_tools.formats.sensor import ATIS_WH
+from ncars_tools.streams.sensor import ATIS_WH
 
 FOCAL_PX = 320.0
 SUBROWS = 3  # edges are smoothed exactly along a row, and by supersampling across rows

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from ncars_tools.atomic import atomic_file
 from ncars_tools.errors import SettingsError
-from ncars_tools.formats.sensor import ATIS_WH
 from ncars_tools.progress import progress
 from ncars_tools.simulation import street
 from ncars_tools.simulation.atis import Atis, Frame
 from ncars_tools.simulation.camera import SUBROWS, Camera, Thing, new_canvas
+from ncars_tools.streams.sensor import ATIS_WH
 
 _STEP_US = 5_000
 _BOX_PERIOD_US = 100_000

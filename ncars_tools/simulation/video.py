@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ncars_tools.errors import FormatError
-from ncars_tools.formats.footage import Video
-from ncars_tools.formats.sensor import ATIS_WH, checked_size
+from ncars_tools.gray.camera.footage import Video
 from ncars_tools.progress import progress
 from ncars_tools.simulation.atis import Atis, Frame
+from ncars_tools.streams.sensor import ATIS_WH, checked_size
 
 _MOST_STEPS = 16
 _PIXELS_A_STEP = 1.5

@@ -9,8 +9,8 @@ from numpy.testing import assert_array_equal
 from ncars_tools import open_events, read_events
 from ncars_tools.errors import FormatError
 from ncars_tools.events import concatenate, make_events
-from ncars_tools.formats import decode_events
-from ncars_tools.formats.source import CHUNK
+from ncars_tools.streams.opening import decode_events
+from ncars_tools.streams.source import CHUNK
 from tests.formats.writers import dat_bytes, random_events, write_dat, write_npy
 
 S, WRAP = 1_000_000, 2**32

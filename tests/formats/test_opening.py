@@ -14,9 +14,9 @@ from PIL import Image
 from ncars_tools import open_events, read_events
 from ncars_tools.errors import FormatError
 from ncars_tools.events import make_events
-from ncars_tools.formats import open_recording
 from ncars_tools.formats.timestamps import read_timestamps
 from ncars_tools.parallel import ordered_map
+from ncars_tools.streams.opening import open_recording
 from tests.formats.writers import NO_EVENTS, dat_bytes, random_events, write_dat
 
 EVENTS, CROSSINGS = random_events(3000, 1, (64, 48), step_us=400), random_events(500, 2)

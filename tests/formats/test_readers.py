@@ -13,9 +13,9 @@ from numpy.testing import assert_array_equal
 from ncars_tools import open_events, read_events
 from ncars_tools.errors import FormatError
 from ncars_tools.events import concatenate, make_events
-from ncars_tools.formats import decode_events, open_recording
 from ncars_tools.formats.dat import dat_writer, encode_dat
-from ncars_tools.formats.source import CHUNK
+from ncars_tools.streams.opening import decode_events, open_recording
+from ncars_tools.streams.source import CHUNK
 from tests.formats import writers
 from tests.formats.writers import random_events
 

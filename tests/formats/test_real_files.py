@@ -5,9 +5,9 @@ from numpy.testing import assert_array_equal
 from ncars_tools import open_events, read_events
 from ncars_tools.errors import FormatError
 from ncars_tools.events import concatenate
-from ncars_tools.formats import open_recording
 from ncars_tools.formats.boxes import read_boxes
 from ncars_tools.formats.dat import encode_dat
+from ncars_tools.streams.opening import open_recording
 from tests.formats.writers import write_es, write_mat, write_val
 
 

@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 
-from annotate.labelling.repeats import landmarks_of
+from annotate.labelling.ingest.repeats import landmarks_of
 from annotate.project import Project
 from ncars_tools import open_events, read_events
 from ncars_tools.events import concatenate, time_slice

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from annotate.labelling.placing import best_place
+from annotate.labelling.sampling.placing import best_place
 from ncars_tools.boxes import intersections, iou
 
 

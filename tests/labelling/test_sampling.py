@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from annotate.labelling.backgrounds import Pair, without_leak
+from annotate.labelling.sampling.backgrounds import Pair, without_leak
 from annotate.project import Project
 from ncars_tools import read_events
 from ncars_tools.boxes import intersections

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from annotate.detectors import Found, Tuning
-from annotate.labelling.detected_scene import complete_hidden, sure_frames
-from annotate.labelling.motion import motions
-from annotate.labelling.tracking import Step, track_objects
+from annotate.labelling.tracking.detected_scene import complete_hidden, sure_frames
+from annotate.labelling.tracking.linking import Step, track_objects
+from annotate.labelling.tracking.motion import motions
 from ncars_tools.boxes import as_boxes, iou
 
 TUNING = Tuning(None, sure_score=0.7, doubt_score=0.1)

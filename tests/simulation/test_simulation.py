@@ -4,13 +4,13 @@ import pytest
 
 from ncars_tools import read_events
 from ncars_tools.events import concatenate, crop, time_slice
-from ncars_tools.formats import open_recording
 from ncars_tools.formats.boxes import read_boxes
 from ncars_tools.gray import gray_frames
 from ncars_tools.simulation import Atis, simulate_street
 from ncars_tools.simulation.camera import SUBROWS, Camera, Mesh, new_canvas
 from ncars_tools.simulation.drive import Drive
 from ncars_tools.simulation.shapes import facing, flat
+from ncars_tools.streams.opening import open_recording
 
 
 def watch(levels, noise_hz=0):

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from annotate.labelling.placing import best_place
-from annotate.labelling.scene import Objects, Role, Scene
-from annotate.labelling.windows import Windows
+from annotate.labelling.sampling.placing import best_place
+from annotate.labelling.sampling.windows import Windows
 from annotate.project import Sample
 from annotate.project.pieces import PIECE_US
+from annotate.scene import Objects, Role, Scene
 from annotate.settings import FRAME_PERIOD_US, Settings
 from ncars_tools.boxes import Boxes, as_boxes
 from ncars_tools.protocol import BACKGROUND, CropBox

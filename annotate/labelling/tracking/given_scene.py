@@ -5,9 +5,9 @@ from itertools import count
 
 import numpy as np
 
-from annotate.labelling.scene import Objects, Role, Scene, by_instant, make_objects, role_of
-from annotate.labelling.tracking import link
+from annotate.labelling.tracking.linking import link
 from annotate.project import Recording
+from annotate.scene import Objects, Role, Scene, by_instant, make_objects, role_of
 from annotate.settings import Settings
 from ncars_tools.boxes import areas, clip_boxes
 from ncars_tools.errors import FormatError

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ncars_tools.formats.event_file import EventFile
-from ncars_tools.formats.opening import describe_dropped
 from ncars_tools.progress import progress
+from ncars_tools.streams.event_file import EventFile
+from ncars_tools.streams.opening import describe_dropped
 
 
 @dataclass(frozen=True)

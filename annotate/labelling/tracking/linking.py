@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from annotate.detectors import Found, Tuning
-from annotate.labelling.motion import Motion
-from annotate.labelling.smoothing import carry, smooth
+from annotate.labelling.tracking.motion import Motion
+from annotate.labelling.tracking.smoothing import carry, smooth
 from ncars_tools.boxes import Boxes, clip_boxes, iou
 
 _LINK_IOU = 0.35

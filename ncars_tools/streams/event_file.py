@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ncars_tools.events import EVENT_DTYPE, Events, concatenate
-from ncars_tools.formats.blocks import Block, pack, read_blocks
-from ncars_tools.formats.cleaning import in_order, on_sensor
-from ncars_tools.formats.clock import LOOK_AHEAD, Clock
-from ncars_tools.formats.sensor import ATIS_WH, Geometry, infer_geometry
-from ncars_tools.formats.source import Packets, Size, Source, Table
+from ncars_tools.streams.blocks import Block, pack, read_blocks
+from ncars_tools.streams.cleaning import in_order, on_sensor
+from ncars_tools.streams.clock import LOOK_AHEAD, Clock
+from ncars_tools.streams.sensor import ATIS_WH, Geometry, infer_geometry
+from ncars_tools.streams.source import Packets, Size, Source, Table
 
 
 class EventFile:

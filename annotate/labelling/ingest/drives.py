@@ -6,8 +6,9 @@ from pathlib import Path
 
 from ncars_tools.errors import FormatError, SettingsError
 from ncars_tools.events import EventCursor
-from ncars_tools.formats import EventFile, open_events, open_recording
 from ncars_tools.formats.boxes import BoxTable, read_boxes
+from ncars_tools.streams.event_file import EventFile
+from ncars_tools.streams.opening import open_events, open_recording
 
 _FOREVER_US = 2**62
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ncars_tools.events import EVENT_DTYPE, MAX_COORDINATE, Events
-from ncars_tools.formats.source import CHUNK, CUT_SHORT, Columns, Packets, Size, Table
 from ncars_tools.parallel import core_count, ordered_map
+from ncars_tools.streams.source import CHUNK, CUT_SHORT, Columns, Packets, Size, Table
 
 JUMP_US = 100_000  # a step in time, either way, beyond which the clock is examined
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from annotate.labelling.scene import Role, Scene
-from annotate.labelling.windows import Windows
+from annotate.labelling.sampling.windows import Windows
 from annotate.project import Recording, Sample
 from annotate.project.pieces import PIECE_US
+from annotate.scene import Role, Scene
 from annotate.settings import FRAME_PERIOD_US, Settings
 from ncars_tools.boxes import intersections, sizes
 from ncars_tools.protocol import CropBox

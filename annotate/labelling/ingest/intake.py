@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from annotate.labelling.drives import OpenDrive
-from annotate.labelling.given_scene import BOXES_NAME, check_boxes
-from annotate.labelling.repeats import Landmarks, claim, landmarks_of
-from annotate.labelling.storing import CutPiece, cut_pieces, store_piece
+from annotate.labelling.ingest.drives import OpenDrive
+from annotate.labelling.ingest.repeats import Landmarks, claim, landmarks_of
+from annotate.labelling.ingest.storing import CutPiece, cut_pieces, store_piece
+from annotate.labelling.tracking.given_scene import BOXES_NAME, check_boxes
 from annotate.project import Project, Recording
 from ncars_tools.atomic import atomic_file
 from ncars_tools.errors import FormatError

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ncars_tools.errors import FormatError
-from ncars_tools.formats.event_file import EventFile
-from ncars_tools.formats.sensor import checked_size
-from ncars_tools.formats.source import Source
 from ncars_tools.formats.timestamps import read_timestamps
+from ncars_tools.streams.event_file import EventFile
+from ncars_tools.streams.sensor import checked_size
+from ncars_tools.streams.source import Source
 
 Image = NDArray[np.uint8]
 

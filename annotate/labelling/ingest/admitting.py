@@ -10,13 +10,13 @@ from pathlib import Path
 
 import xxhash
 
-from annotate.labelling.drives import OpenDrive
-from annotate.labelling.intake import rehearse
+from annotate.labelling.ingest.drives import OpenDrive
+from annotate.labelling.ingest.intake import rehearse
 from annotate.project import Project, Recording
 from ncars_tools.errors import ProjectError
-from ncars_tools.formats import EventFile
 from ncars_tools.parallel import ordered_map
 from ncars_tools.progress import progress
+from ncars_tools.streams.event_file import EventFile
 
 logger = logging.getLogger(__name__)
 

@@ -9,12 +9,12 @@ from numba import njit
 from numpy.typing import NDArray
 
 from annotate.detectors import Found, Tuning
-from annotate.labelling.detecting import NOTHING, saved_detections
-from annotate.labelling.motion import motions
-from annotate.labelling.scene import Objects, Role, Scene, by_instant, make_objects, role_of
-from annotate.labelling.tracking import Step, distinct, track_objects
+from annotate.labelling.tracking.detecting import NOTHING, saved_detections
+from annotate.labelling.tracking.linking import Step, distinct, track_objects
+from annotate.labelling.tracking.motion import motions
 from annotate.project import Project, Recording
 from annotate.project.pieces import PIECE_US
+from annotate.scene import Objects, Role, Scene, by_instant, make_objects, role_of
 from annotate.settings import FRAME_PERIOD_US
 from ncars_tools.boxes import Boxes, areas, clip_boxes, intersections
 from ncars_tools.parallel import ordered_map

@@ -9,9 +9,9 @@ from pathlib import Path
 from ncars_tools.errors import FormatError
 from ncars_tools.events import Events
 from ncars_tools.formats.dat import is_exposure_file
-from ncars_tools.formats.event_file import EventFile
-from ncars_tools.formats.sensor import checked_size
-from ncars_tools.formats.source import FileBytes, Source
+from ncars_tools.streams.event_file import EventFile
+from ncars_tools.streams.sensor import checked_size
+from ncars_tools.streams.source import FileBytes, Source
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def open_events(
             f"{path}: frames and their times go together. Give both --frames, a video or an image folder, and "
             "--timestamps, a text file with one time for each frame, on the clock of the events."
         )
-    from ncars_tools.formats.footage import with_footage
+    from ncars_tools.gray.camera.footage import with_footage
 
     return EventFile(with_footage(source, Path(frames), Path(timestamps)))
 
@@ -107,7 +107,7 @@ def _source(file: FileBytes) -> Source:
     module = next(signed, None) or _MODULE_BY_SUFFIX.get(file.path.suffix.lower())
     if module is None:
         raise FormatError(f"{file.path} is not an event file of a known format. Give one of {', '.join(SUFFIXES)}.")
-    return import_module(f"{__package__}.{module}").open_source(file)
+    return import_module(f"ncars_tools.formats.{module}").open_source(file)
 
 
 def _recording_in(folder: Path) -> Path:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from annotate.project.pieces import PIECE_US, Pieces, StoredFrame
 from annotate.settings import FRAME_PERIOD_US
 from ncars_tools.events import EventCursor, Events
-from ncars_tools.formats import EventFile
 from ncars_tools.gray import GrayFrame, gray_frames
+from ncars_tools.streams.event_file import EventFile
 
 _STALE_AFTER_US = 500_000
 _STALE_CELL = 16

@@ -6,12 +6,12 @@ from itertools import chain, cycle, islice
 
 import numpy as np
 
-from annotate.labelling.backgrounds import Backgrounds, Pair, without_leak
-from annotate.labelling.positives import Positives
-from annotate.labelling.scene import Scene
-from annotate.labelling.windows import Windows
+from annotate.labelling.sampling.backgrounds import Backgrounds, Pair, without_leak
+from annotate.labelling.sampling.positives import Positives
+from annotate.labelling.sampling.windows import Windows
 from annotate.project import Project, Recording
 from annotate.project.pieces import PIECE_US
+from annotate.scene import Scene
 from ncars_tools.parallel import ordered_map
 from ncars_tools.progress import progress
 

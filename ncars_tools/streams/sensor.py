@@ -9,8 +9,8 @@ import numpy as np
 
 from ncars_tools.errors import FormatError
 from ncars_tools.events import MAX_COORDINATE, concatenate, extent, select
-from ncars_tools.formats.blocks import pack, read_blocks
-from ncars_tools.formats.source import CHUNK, Packets, Size, Table
+from ncars_tools.streams.blocks import pack, read_blocks
+from ncars_tools.streams.source import CHUNK, Packets, Size, Table
 
 ATIS_WH = (304, 240)
 MAX_SIDE = 4096

@@ -1,0 +1,1 @@
+"""Taking a recording's events and frames into a project."""

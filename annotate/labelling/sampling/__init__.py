@@ -1,0 +1,1 @@
+"""Cutting samples from a scene."""

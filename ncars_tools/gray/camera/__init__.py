@@ -1,0 +1,1 @@
+"""Frames from an ordinary camera beside the event camera."""
