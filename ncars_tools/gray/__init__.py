@@ -1,5 +1,6 @@
-"""Gray frames, from an ATIS sensor's exposures or from the pictures that come with a recording."""
+"""Gray frames: from an ATIS's exposures, a DAVIS's frames, a second camera, or the events alone."""
 
 from ncars_tools.gray.frames import GrayFrame, gray_frames
+from ncars_tools.gray.sources import FrameSource, frame_source
 
-__all__ = ["GrayFrame", "gray_frames"]
+__all__ = ["FrameSource", "GrayFrame", "frame_source", "gray_frames"]

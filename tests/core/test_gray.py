@@ -89,7 +89,8 @@ def test_a_hole_takes_its_neighbours_level_and_a_void_is_mid_gray():
 def test_each_instant_takes_the_nearest_picture_or_none():
     pictures = [(t_us, np.full((2, 2), t_us // 10_000, np.uint8)) for t_us in (70_000, 110_000, 150_000, 520_000)]
     source = SimpleNamespace(has_gray=True, has_crossings=False, frames=lambda: iter(pictures))
-    assert [(f.t_us, f.image[0, 0]) for f in gray_frames(source)] == [(100_000, 11), (200_000, 15), (500_000, 52)]
+    found = [(f.t_us, f.taken_us, f.image[0, 0]) for f in gray_frames(source)]
+    assert found == [(100_000, 110_000, 11), (200_000, 150_000, 15), (500_000, 520_000, 52)]
 
 
 def test_the_real_recording_leaves_over_half_its_pixels_unmeasured(real_data):
