@@ -7,7 +7,7 @@ import numpy as np
 
 from features.checks.duplicates import find_duplicates
 from features.checks.rules import violations
-from features.checks.sizes import crop_sizes, size_only_accuracy
+from features.checks.shortcuts import find_shortcuts, revealing_columns, trivial_statistics
 from features.checks.suspects import describe, suspicion_from
 from ncars_tools.datasets import Dataset
 
@@ -20,11 +20,7 @@ def check_dataset(
     samples, paths, labels = dataset.load(), dataset.paths, dataset.labels
     test = np.array(dataset.splits) == "test"
 
-    size_only = majority = None
-    if test.any() and not test.all():
-        sizes = crop_sizes(samples, dataset.rows)
-        size_only = size_only_accuracy(sizes[~test], labels[~test], sizes[test], labels[test])
-        majority = float(np.bincount(labels[test]).max() / test.sum())
+    shortcuts = find_shortcuts(trivial_statistics(samples, dataset.rows), labels, test, dataset.groups)
     copies = find_duplicates(samples)
     broken = violations(samples, dataset.rows, dataset.protocol) if dataset.protocol else None
     rows = describe(samples, jobs=jobs, scheduler=scheduler)
@@ -37,8 +33,13 @@ def check_dataset(
 
     return {
         "samples": len(paths),
-        "size_only_accuracy": size_only,
-        "majority_accuracy": majority,
+        "shortcut_accuracy": shortcuts and shortcuts.accuracy,
+        "shortcut_culprit": shortcuts and shortcuts.culprit,
+        "shortcut_by_statistic": shortcuts and shortcuts.by_statistic,
+        "shortcut_scored_on": shortcuts and shortcuts.scored_on,
+        "size_only_accuracy": shortcuts and shortcuts.by_statistic["size"],
+        "majority_accuracy": shortcuts and shortcuts.majority,
+        "revealing_columns": revealing_columns(dataset.rows),
         "duplicates": differing(paths),
         "duplicates_across_splits": differing(dataset.splits),
         "duplicates_across_classes": differing(labels),

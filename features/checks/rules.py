@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from features.checks.sizes import recorded_size
+from features.checks.shortcuts import recorded_size
 from ncars_tools.events import Events, extent
 from ncars_tools.protocol import Protocol
 

@@ -10,7 +10,6 @@ import click
 from ncars_tools.commands import options
 
 _SHOWN = 10
-_LEAK = 0.1  # above always answering the commonest class
 
 
 @click.command()
@@ -20,7 +19,7 @@ _LEAK = 0.1  # above always answering the commonest class
 @options.jobs_option
 @options.scheduler_option
 def command(dataset: Path, json_path: Path | None, seed: int, jobs: int | None, scheduler: str | None) -> None:
-    """Look in DATASET for suspect labels, duplicates, broken rules, and a crop size that gives the label away."""
+    """Look in DATASET for suspect labels, duplicates, broken rules, and shortcuts that give the label away."""
     from threadpoolctl import threadpool_limits
 
     from features.checks import check_dataset
@@ -37,12 +36,7 @@ def command(dataset: Path, json_path: Path | None, seed: int, jobs: int | None, 
 
 def _lines(found: dict[str, Any]) -> Iterator[str]:
     yield f"Samples: {found['samples']:,}"
-    size_only, majority = found["size_only_accuracy"], found["majority_accuracy"]
-    if size_only is None:
-        yield "Size alone: not measured, for want of a training or a test split"
-    else:
-        leak = " The size gives the label away." if size_only > majority + _LEAK else ""
-        yield f"Size alone: {size_only:.1%} of the test labels, where the commonest class is {majority:.1%}.{leak}"
+    yield from _shortcut_lines(found)
 
     splits, classes = len(found["duplicates_across_splits"]), len(found["duplicates_across_classes"])
     yield f"Sets of duplicates: {len(found['duplicates']):,} ({splits:,} across splits, {classes:,} across classes)"
@@ -60,3 +54,17 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
     yield f"Suspects: a classifier that never saw their group disagrees with {doubted:,} labels"
     for path, score in zip(found["suspects"][: min(doubted, _SHOWN)], found["suspicion"], strict=False):
         yield f"  {score:.2f}  {path}"
+
+
+def _shortcut_lines(found: dict[str, Any]) -> Iterator[str]:
+    from features.checks import Shortcuts
+
+    if found["shortcut_accuracy"] is None:
+        yield "Shortcuts: not measured, for want of two classes in more than one group"
+        return
+    keys = ("shortcut_accuracy", "majority_accuracy", "shortcut_by_statistic", "shortcut_scored_on")
+    yield f"Shortcuts: {Shortcuts(*(found[key] for key in keys)).sentence()}"
+    yield "  Each alone: " + ", ".join(f"{name} {share:.1%}" for name, share in found["shortcut_by_statistic"].items())
+    if columns := found["revealing_columns"]:
+        shares = "; ".join(f"{name} ({share:.0%})" for name, share in columns.items())
+        yield f"  Columns of samples.csv that give the label away: {shares}"
