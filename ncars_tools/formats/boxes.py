@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ncars_tools.atomic import atomic_file
 from ncars_tools.errors import FormatError
 from ncars_tools.formats.npy import load_array
-from ncars_tools.formats.tables import HEADER_WITHIN, Row, check_widths, column_key, read_text, split_rows, words
+from ncars_tools.formats.tables import Row, column_key, read_table, words
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,6 @@ _PROPHESEE_DTYPE = np.dtype(
     {
         "names": ["t", "x", "y", "w", "h", "class_id", "track_id", "class_confidence"],
         "formats": ["<i8", "<f4", "<f4", "<f4", "<f4", "<u4", "<u4", "<f4"],
-        "itemsize": 40,
     }
 )
 _NO_TRACK = 2**32 - 1
@@ -155,19 +154,18 @@ def _read_csv(path: Path) -> BoxTable:
 
 
 def _find_table(path: Path) -> tuple[list[Row], dict[str, int]]:
-    """The rows below the header and the place of each column. The delimiter is whichever reveals a header."""
-    text = read_text(path)
-    top = "\n".join(text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN])
-    for delimiter in ",;\t| ":
-        for header in split_rows(path, top, delimiter):
-            columns = _find_columns(header.cells)
-            is_metavision = header.line == 1 and len(header.cells) == 8 and all(map(str.isdigit, header.cells[:3]))
-            if is_metavision or (set(columns) & set(_MICROSECONDS) and any(set(k) <= set(columns) for k in _CORNERS)):
-                rows = [row for row in split_rows(path, text, delimiter) if row.line >= header.line]
-                check_widths(rows, header)
-                if is_metavision:
-                    return rows, _METAVISION_COLUMNS
-                return [row for row in rows if row.cells != header.cells and not row.is_comment], columns
+    """The rows of boxes, and the place of each column."""
+
+    def is_header(keys: list[str]) -> bool:
+        found = set(_find_columns(keys))
+        return bool(found & set(_MICROSECONDS)) and any(set(corners) <= found for corners in _CORNERS)
+
+    table = read_table(path, is_header, titles_optional=True)
+    rows = [row for row in table.rows if not row.is_comment]
+    if table.titles:
+        return rows, _find_columns(table.titles)
+    if rows and all(row.width == 8 for row in rows) and all(map(str.isdigit, rows[0].cells[:3])):
+        return rows, _METAVISION_COLUMNS
     raise FormatError(
         f"{path} has no header row that names a time and a box. Use the columns t_us, x0, y0, x1, y1 (or t_us, x, y, "
         "w, h), and optionally name, score and track."

@@ -8,22 +8,29 @@ from pathlib import Path
 from statistics import median
 
 from ncars_tools.errors import FormatError
-from ncars_tools.formats.tables import HEADER_WITHIN, Row, check_widths, column_key, read_text, split_rows
+from ncars_tools.formats.tables import Row, is_number, read_table
 
 logger = logging.getLogger(__name__)
 
 _MICROSECONDS = {"s": Decimal(10**6), "ms": Decimal(1000), "us": Decimal(1), "ns": Decimal("0.001")}
-_TIME_TITLE = re.compile(r"(?:frame_)?(?:t|ts|times?|time_?stamps?)(?:_(s|ms|us|ns))?")
-_NUMERIC = re.compile(r"[-+'\N{MINUS SIGN}]?[\d.,' \xa0\u202f]*\d\.?([eE][-+]?\d+)?")
-_DELIMITERS = "\t;|,"
+_TIME = r"(?:t|ts|times?|time_?stamps?)"
+_UNIT = r"(?:_(?:in_)?(?P<unit>s|ms|us|ns)(?:ec|econds)?)?"
+_TIME_TITLE = re.compile(rf"(?:frame_|image_)?{_TIME}{_UNIT}")
+_EXPOSURE_TITLE = re.compile(rf"(?:{_TIME}_)?(?:exposure_)?(?:start|begin|end|stop)(?:_exposure)?(?:_{_TIME})?{_UNIT}")
 # The units are a factor of 1000 apart and so are these limits, so that just one unit gives a likely frame rate.
 _SHORTEST_PERIOD_US, _LONGEST_PERIOD_US = 1_500, 1_500_000
 
 
 def read_timestamps(path: Path) -> list[int]:
-    """Microseconds. The unit is that of the column's title, such as `t_us`, or else the one that fits a frame rate."""
-    rows, column, unit = _find_column(path)
-    times = [row.number(column, "the time", unit in ("us", "ns")) for row in rows]
+    """Each frame's time in microseconds. Where a line has the start and the end of an exposure, that is its middle.
+
+    The unit is that of the column's title, such as `t_us`, or else the one that fits a frame rate.
+    """
+    rows, columns, unit = _find_columns(path)
+    spans = [[row.number(column, "the time", unit in ("us", "ns")) for column in columns] for row in rows]
+    if len(columns) == 2 and not _are_exposures(spans):
+        raise _unclear(rows[0])
+    times = [sum(span) / Decimal(len(span)) for span in spans]
     for row, (before, time) in zip(rows[1:], pairwise(times), strict=True):
         if time < before:
             raise row.error(f"the time goes back from {before} to {time}. List the frames in order.")
@@ -40,35 +47,39 @@ def read_timestamps(path: Path) -> list[int]:
     return [round(time * _MICROSECONDS[unit]) for time in times]
 
 
-def _find_column(path: Path) -> tuple[list[Row], int, str | None]:
-    """The rows of times, the column that holds them and, if a title states it, their unit."""
-    text = read_text(path)
-    rows = split_rows(path, text, _delimiter(text))
-    entries = [row for row in rows if not row.is_comment]
-    first = next((row for row in entries if any(map(_NUMERIC.fullmatch, row.cells))), None)
+def _find_columns(path: Path) -> tuple[list[Row], list[int], str | None]:
+    """The rows of times, the one or two columns that hold them and, if a title states it, their unit."""
+    table = read_table(path, lambda keys: bool(_titled_columns(keys)), titles_optional=True)
+    rows = [row for row in table.rows if not row.is_comment]
+    first = next((row for row in rows if any(map(is_number, row.cells))), None)
     if first is None:
         raise FormatError(f"{path} holds no times. Give a text file with the time of one frame on each line.")
-    for header in (row for row in rows[:HEADER_WITHIN] if row.line < entries[-1].line):
-        for column, cell in enumerate(cell for cell in header.cells if cell != "#"):
-            if title := _TIME_TITLE.fullmatch(column_key(cell)):
-                below = [row for row in entries if row.line > header.line]
-                check_widths(below, header)
-                return below, column, title[1]
-
-    entries = entries[entries.index(first) :]
-    columns = [i for i, cell in enumerate(first.cells) if _NUMERIC.fullmatch(cell)]
-    frame_numbers = [[str(i) for i in range(start, start + len(entries))] for start in (0, 1)]
-    columns = [column for column in columns if [row.text(column) for row in entries] not in frame_numbers]
-    if len(columns) != 1:
-        raise first.error("cannot tell which number is the time. Add a first line that names its column t_us or t_s.")
-    return entries, columns[0], None
+    if titled := _titled_columns(table.keys):
+        return rows, list(titled), next(iter(titled.values()))
+    rows = rows[rows.index(first) :]
+    columns = [column for column, cell in enumerate(first.cells) if is_number(cell)]
+    frame_numbers = [[str(i) for i in range(start, start + len(rows))] for start in (0, 1)]
+    columns = [
+        column for column in columns if [row.text(column).lstrip("0") or "0" for row in rows] not in frame_numbers
+    ]
+    if len(columns) not in (1, 2):
+        raise _unclear(first)
+    return rows, columns, None
 
 
-def _delimiter(text: str) -> str:
-    lines = text.strip().split("\n")
-    if any(
-        _TIME_TITLE.fullmatch(column_key(line)) and not set(line) & set(_DELIMITERS) for line in lines[:HEADER_WITHIN]
-    ):
-        return ";"  # there is one column, so a comma or a space belongs to its number
-    unquoted = re.sub(r'"[^"]*"', "", lines[len(lines) // 2])
-    return next((mark for mark in _DELIMITERS if mark in unquoted), " ")
+def _titled_columns(keys: list[str]) -> dict[int, str | None]:
+    """The start and the end of the exposure, or else the first column of times, each with the unit in its title."""
+    edges, times = (
+        {column: title["unit"] for column, key in enumerate(keys) if (title := pattern.fullmatch(key))}
+        for pattern in (_EXPOSURE_TITLE, _TIME_TITLE)
+    )
+    return edges if len(edges) == 2 else dict(list(times.items())[:1])
+
+
+def _are_exposures(spans: list[list[Decimal]]) -> bool:
+    """Whether each pair of times ends before the next pair begins."""
+    return all(before <= time for before, time in pairwise(time for span in spans for time in span))
+
+
+def _unclear(row: Row) -> FormatError:
+    return row.error("cannot tell which number is the time. Add a first line that names its column t_us or t_s.")

@@ -82,7 +82,7 @@ names, scores = st.sampled_from(["car", "person"]), st.floats(0, 1, width=32)
 def test_the_new_spelling_round_trip(path, rows):
     boxes = np.array(sorted(rows), BOX_DTYPE)
     write_prophesee_boxes(path, boxes)
-    assert np.load(path).dtype.itemsize == 40
+    assert np.load(path).dtype.itemsize == 36
     assert_array_equal(read_boxes(path), boxes)
 
 

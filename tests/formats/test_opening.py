@@ -175,7 +175,7 @@ def test_timestamp_files(tmp_path, text):
     [
         ("t_us\n1.63395E+15\n1.63395E+15\n", "line 2: a spreadsheet has rounded"),
         ("1.0\n1.04\n1.02\n", "line 3: the time goes back"),
-        ("10 20\n50 60\n", "which number is the time"),
+        ("10 70\n50 90\n", "which number is the time"),
         ("0\n0\n0\n", "unit"),
         ("frame\n0\n1\n2\n", "which number is the time"),
         ("t_us\n0\n#REF!\n9\n", "line 3"),
