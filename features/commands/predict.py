@@ -42,7 +42,7 @@ def command(model: Path, files: tuple[Path, ...], json_path: Path | None, jobs: 
 
 
 def _files_below(folder: Path) -> list[Path]:
-    from ncars_tools.datasets.folders import sample_files
+    from ncars_tools.datasets.layouts.folders import sample_files
     from ncars_tools.datasets.tree import Tree
 
     if names := sample_files(Tree(folder).names):

@@ -1,10 +1,11 @@
 """What every layout is read into and written from: a description, a row for each sample, and a way to its events."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from typing import Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from ncars_tools.errors import DatasetError
 from ncars_tools.events import Events
@@ -25,6 +26,7 @@ _BATCH = 32
 # A line of samples.csv. It has at least path, label, split and group.
 Row = dict[str, str]
 Result = TypeVar("Result")
+Handle = TypeVar("Handle")
 TimeUnit = Literal["s", "us"]
 
 _SPLIT = re.compile(r"(?:^|[-_ ])(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)$", re.IGNORECASE)
@@ -86,6 +88,23 @@ class Catalog:
             ):
                 bar.update(len(results))
                 yield from results
+
+
+class PerProcess(Generic[Handle]):
+    """`opener(*arguments)`, called once in each process: an open file does not pickle, and forks share its position."""
+
+    def __init__(self, opener: Callable[..., Handle], *arguments: Any) -> None:
+        self._opener, self._arguments = opener, arguments
+        self._opened: dict[int, Handle] = {}
+
+    def get(self) -> Handle:
+        process = os.getpid()
+        if process not in self._opened:
+            self._opened[process] = self._opener(*self._arguments)
+        return self._opened[process]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PerProcess, (self._opener, *self._arguments)
 
 
 def natural_order(name: str) -> str:

@@ -16,8 +16,7 @@ import hdf5plugin
 import numpy as np
 from numpy.typing import NDArray
 
-from ncars_tools.datasets.catalog import SPLITS, Catalog, Description, Row
-from ncars_tools.datasets.handles import PerProcess
+from ncars_tools.datasets.catalog import SPLITS, Catalog, Description, PerProcess, Row
 from ncars_tools.datasets.manifest import columns_of
 from ncars_tools.errors import DatasetError
 from ncars_tools.events import EVENT_DTYPE, Events, concatenate

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ncars_tools.datasets.handles import PerProcess
+from ncars_tools.datasets.catalog import PerProcess
 from ncars_tools.errors import DatasetError
 
 MAX_MEMBER_BYTES = 2 << 30

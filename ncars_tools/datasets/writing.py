@@ -93,11 +93,11 @@ def write_layout(
         with output.file(HDF5_FILE) as path:
             write_hdf5(path, catalog, catalog.map(lambda _, events: events, "Writing"))
     elif layout == "text":
-        from ncars_tools.datasets.text import write_text
+        from ncars_tools.datasets.layouts.text import write_text
 
         catalog = write_text(output, catalog, time_unit, loader)
     else:
-        from ncars_tools.datasets.release import write_release
+        from ncars_tools.datasets.layouts.ncars import write_release
 
         catalog = write_release(output, catalog, keep_names)
     write_records(output, catalog)

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ncars_tools import Dataset, NcarsError
+from ncars_tools.datasets.layouts.text_events import decode_text, encode_text
 from ncars_tools.datasets.manifest import decode_table, encode_manifest
-from ncars_tools.datasets.text_events import decode_text, encode_text
 from ncars_tools.datasets.writing import convert
 from ncars_tools.errors import DatasetError, FormatError
 from ncars_tools.events import EVENT_DTYPE, make_events

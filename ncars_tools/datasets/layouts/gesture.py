@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ncars_tools.datasets.catalog import Catalog, Description
-from ncars_tools.datasets.folders import read_file
+from ncars_tools.datasets.layouts.folders import read_file
 from ncars_tools.datasets.manifest import decode_table
 from ncars_tools.datasets.tree import Tree
 from ncars_tools.errors import DatasetError

@@ -14,12 +14,12 @@ from ncars_tools.datasets.catalog import (
     natural_order,
     split_named,
 )
-from ncars_tools.datasets.folders import split_of_root
 from ncars_tools.datasets.groups import joined_by_tracks, validation_split
+from ncars_tools.datasets.layouts.folders import split_of_root
+from ncars_tools.datasets.layouts.presets import NCARS
+from ncars_tools.datasets.layouts.text_events import decode_text, encode_text
 from ncars_tools.datasets.manifest import complete_rows
 from ncars_tools.datasets.output import Output
-from ncars_tools.datasets.presets import NCARS
-from ncars_tools.datasets.text_events import decode_text, encode_text
 from ncars_tools.datasets.tree import Tree
 from ncars_tools.errors import DatasetError
 from ncars_tools.events import Events

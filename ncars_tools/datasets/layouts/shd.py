@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ncars_tools.datasets.catalog import Catalog, Description, split_named
-from ncars_tools.datasets.handles import PerProcess
+from ncars_tools.datasets.catalog import Catalog, Description, PerProcess, split_named
 from ncars_tools.datasets.hdf5 import open_file, reading
 from ncars_tools.events import Events, make_events
 

@@ -14,8 +14,8 @@ from ncars_tools.datasets.catalog import (
     Row,
     split_named,
 )
-from ncars_tools.datasets.folders import read_folders, sample_files
-from ncars_tools.datasets.gesture import is_gesture, read_gesture
+from ncars_tools.datasets.layouts.folders import read_folders, sample_files
+from ncars_tools.datasets.layouts.gesture import is_gesture, read_gesture
 from ncars_tools.datasets.manifest import MANIFEST_FILE, decode_manifest
 from ncars_tools.datasets.tree import Tree
 from ncars_tools.errors import DatasetError
@@ -34,7 +34,7 @@ def read_catalog(path: Path) -> Catalog:
     if (path / "project.sqlite").exists():
         raise DatasetError(f"{path} is a project, not a dataset. Make one of it with `ncars export`.")
     if shd_files := _shd_files(path):
-        from ncars_tools.datasets.shd import read_shd
+        from ncars_tools.datasets.layouts.shd import read_shd
 
         return read_shd(shd_files)
     if (file := path / HDF5_FILE if path.is_dir() else path).suffix.lower() in HDF5_SUFFIXES and file.exists():
@@ -59,7 +59,7 @@ def _read_tree(tree: Tree) -> Catalog:
         raise DatasetError(f"{tree.root} has a dataset inside it, {inner}. Give that file, unpacked if it is zipped.")
     stored, listed = _own_records(tree)
     if names := _text_samples(tree):
-        from ncars_tools.datasets.text import read_text
+        from ncars_tools.datasets.layouts.text import read_text
 
         catalog = read_text(tree, names, listed, stored)
     elif is_gesture(tree):

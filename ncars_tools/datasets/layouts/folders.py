@@ -14,8 +14,8 @@ from ncars_tools.datasets.catalog import (
     natural_order,
     split_named,
 )
+from ncars_tools.datasets.layouts.presets import MNIST_DVS, recognise
 from ncars_tools.datasets.manifest import complete_rows
-from ncars_tools.datasets.presets import MNIST_DVS, recognise
 from ncars_tools.datasets.tree import Tree
 from ncars_tools.errors import DatasetError
 from ncars_tools.events import Events
