@@ -13,11 +13,11 @@ from features.cnn.pictures import CHANNELS, HEIGHT, WIDTH, draw_picture
 from features.samples import Batch, require_fit
 from features.training.augmentation import Augmentation
 from features.training.method import NetworkMethod
-from features.training.muon import Muon
 from features.training.samples import unpack
 from ncars_tools.errors import SettingsError
 from ncars_tools.events import Events
 from ncars_tools.hardware import best_device
+from ncars_tools.muon import Muon
 
 # The largest random change to each entry of a picture's affine map: stretch, shear and shift.
 _WARP = 0.1 * np.array([[1, 0.6, 1], [0.6, 1, 1]])

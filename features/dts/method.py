@@ -19,10 +19,10 @@ from features.placement import place
 from features.samples import Batch, pack, require_fit
 from features.training.augmentation import Augmentation
 from features.training.method import NetworkMethod
-from features.training.muon import Muon
 from features.training.samples import unpack
 from ncars_tools.errors import SettingsError
 from ncars_tools.events import Events
+from ncars_tools.muon import Muon
 
 _RATE_TO_LOGIT = 10
 _WEIGHT_DECAY = 0.05

@@ -11,9 +11,9 @@ from features import load_model, save_model
 from features.cnn.method import Cnn
 from features.dts.method import DtsSnn
 from features.training import checkpoint, loop
-from features.training.muon import orthogonalise
 from ncars_tools.errors import DatasetError, ModelError, SettingsError
 from ncars_tools.events import make_events
+from ncars_tools.muon import orthogonalise
 from tests.networks.made import bands
 
 CANVAS = (24, 12)
