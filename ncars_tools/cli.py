@@ -21,6 +21,7 @@ COMMANDS = {
     "review": ("annotate.commands.review", "Check the samples in a browser."),
     "status": ("annotate.commands.status", "Show what a project holds and what is left to do."),
     "export": ("annotate.commands.export", "Write a project's samples as a dataset."),
+    "diff": ("ncars_tools.commands.diff", "Say how two releases of a dataset differ."),
     "convert": ("ncars_tools.commands.convert", "Rewrite a dataset in another layout."),
     "check": ("features.commands.check", "Find suspect labels, duplicates and leaks in a dataset."),
     "evaluate": ("features.commands.evaluate", "Train and score baselines on a dataset."),

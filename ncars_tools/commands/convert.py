@@ -16,6 +16,9 @@ loader_option = click.option(
     default="asynet",
     help="Text layout: folders train/val/test, or training/validation/test.",
 )
+replace_option = click.option(
+    "--replace", is_flag=True, help="Write over an earlier dataset at OUT even if its contents change."
+)
 
 
 @click.command()
@@ -24,6 +27,7 @@ loader_option = click.option(
 @click.option("--format", type=click.Choice(["ncars", "hdf5", "text"]), required=True, help="The layout to write.")
 @time_unit_option
 @loader_option
+@replace_option
 def command(dataset: Path, out: Path, **options: Any) -> None:
     """Rewrite DATASET in another layout, as the folder OUT or, for hdf5, the single file OUT.h5.
 

@@ -42,6 +42,15 @@ class Description:
     protocol: Protocol | None = None
     time_unit: TimeUnit | None = None
 
+    def __post_init__(self) -> None:
+        # The preset sets a method's times and lets it mirror samples, which suits cars in the usual window alone.
+        window_us = (self.protocol or Protocol()).window_us
+        is_like_ncars = window_us == Protocol().window_us and {name.casefold() for name in self.classes} <= {
+            *NCARS_CLASSES
+        }
+        if self.preset == "ncars" and not is_like_ncars:
+            object.__setattr__(self, "preset", None)
+
     def to_json(self) -> str:
         return json.dumps({"made_by": MAKER, "version": VERSION, **asdict(self)}, indent=2) + "\n"
 

@@ -8,10 +8,18 @@ import re
 from ncars_tools.datasets.catalog import Row
 from ncars_tools.datasets.groups import consecutive_runs, validation_split
 from ncars_tools.errors import DatasetError
+from ncars_tools.formats.tables import read_table
 
 log = logging.getLogger(__name__)
 
 MANIFEST_FILE = "samples.csv"
+
+# The columns that we write. They are found however their titles are spelt; a user's own keep their titles.
+_OUR_COLUMNS = {
+    *("sample_id", "path", "label", "split", "recording", "group", "track", "matched_to", "source"),
+    *("box_us", "start_us", "first_event_us", "x", "y", "width", "height", "events", "score"),
+    *("review", "seen", "relabelled"),
+}
 
 # A spreadsheet runs such a cell as a formula, unless an apostrophe leads it.
 _FORMULA = re.compile(r"(?!-[\d.]+$)'*\s*[=+\-@\t\r]")
@@ -21,7 +29,8 @@ def columns_of(rows: list[Row]) -> list[str]:
     return list(dict.fromkeys(column for row in rows for column in row))
 
 
-def encode_manifest(rows: list[Row]) -> bytes:
+def encode_table(rows: list[Row]) -> bytes:
+    """The rows as CSV, with no cell that a spreadsheet would run."""
     columns = columns_of(rows)
     text = io.StringIO()
     writer = csv.writer(text)
@@ -30,24 +39,28 @@ def encode_manifest(rows: list[Row]) -> bytes:
     return text.getvalue().encode("utf-8", "surrogateescape")
 
 
-def decode_manifest(data: bytes, source: object) -> dict[str, Row]:
-    """The rows by path. A table without the columns `path` and `group` is not a manifest, and gives none."""
-    return {row["path"]: row for row in decode_table(data, source) if "path" in row and row.get("group")}
+def plain_cell(cell: str) -> str:
+    """A cell without the apostrophe that `encode_table` gave it."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def decode_table(data: bytes, source: object) -> list[Row]:
-    text = data.decode("utf-8-sig", "surrogateescape")
-    delimiter = max(",;\t", key=text.partition("\n")[0].count)
-    try:
-        lines = [
-            [cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell for cell in line]
-            for line in csv.reader(io.StringIO(text, newline=None), delimiter=delimiter)
-        ]
-    except csv.Error as error:
-        raise DatasetError(f"{source} is not a readable table ({error}). Restore it or remove it.") from None
-    if "\0" in text:
+def decode_rows(data: bytes, source: object) -> list[Row]:
+    """The lines that list a sample. Raises `NoTitlesError` if the table lacks the columns `path` and `group`."""
+    if b"\0" in data:
         raise DatasetError(f"{source} is not UTF-8 text. Save it as 'CSV UTF-8'.")
-    return [dict(zip(lines[0], line, strict=False)) for line in lines[1:] if any(line)]
+    # A file's name need not be UTF-8, and goes through as it is.
+    table = read_table(str(source), ("path", "group"), data.decode("utf-8-sig", "surrogateescape"))
+    names = [
+        key if key in _OUR_COLUMNS else plain_cell(title) for key, title in zip(table.keys, table.titles, strict=True)
+    ]
+    rows = []
+    for line in table.rows:
+        row = {name: plain_cell(line.text(column)) for column, name in enumerate(names) if name}
+        if row["path"] and row["group"]:
+            rows.append(row)
+        elif row["path"] and line.width > 1:
+            raise line.error(f"{row['path']} has no group. Fill it in, or delete the line.")
+    return rows
 
 
 def complete_rows(rows: list[Row], listed: dict[str, Row], source: object, test_share: float = 0.2) -> None:
@@ -61,6 +74,8 @@ def complete_rows(rows: list[Row], listed: dict[str, Row], source: object, test_
         if "group" not in rows[index]:
             rows[index]["group"] = f"{row['split'] or 'all'}/{row['label']}/{run}"
     if lost := listed.keys() - {row["path"] for row in rows}:
+        if garbled := next((path for path in lost if re.search("[\udc80-\udcff]", path)), None):
+            raise DatasetError(f"{source}: {MANIFEST_FILE} is not UTF-8 text at {garbled!a}. Save it as 'CSV UTF-8'.")
         log.warning("%s lacks %d files that its %s lists, such as %s.", source, len(lost), MANIFEST_FILE, min(lost))
     if not any(row["split"] for row in rows):
         log.info("%s has no test split. A fixed %.0f%% of it serves as one.", source, 100 * test_share)

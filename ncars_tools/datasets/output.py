@@ -1,9 +1,9 @@
-"""A dataset that appears whole or not at all, and replaces nothing but an untouched earlier one."""
+"""A dataset that appears whole or not at all, and replaces nothing but an untouched earlier one, on request."""
 
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -49,10 +49,16 @@ class Output:
 
 
 @contextmanager
-def staged_output(out: Path, single_file: bool = False) -> Iterator[Output]:
+def staged_output(
+    out: Path, single_file: bool = False, replace: bool = True, before_renaming: Callable[[], None] = lambda: None
+) -> Iterator[Output]:
     """Yield an `Output` that becomes `out`, with checksums, if the block succeeds.
 
-    With `single_file`, its HDF5 file becomes `out` and takes the other files in.
+    Args:
+        out: where the dataset goes.
+        single_file: the output's HDF5 file becomes `out`, and takes the other files in.
+        replace: an earlier dataset at `out` gives way even to one with other contents.
+        before_renaming: called once nothing speaks against the dataset, just before it appears.
     """
     out = out.expanduser().resolve()
     if out.is_mount() or Path.cwd().is_relative_to(out):
@@ -63,10 +69,14 @@ def staged_output(out: Path, single_file: bool = False) -> Iterator[Output]:
             before = _snapshot(out)
             yield (output := Output(work / "new"))
             finished = _pack_single_file(output) if single_file else _add_checksums(output)
-            if hasattr(os, "sync"):
-                os.sync()  # one flush for all: one for each small file takes many times longer
+            if before and not replace and _identity(out) != _identity(finished):
+                raise DatasetError(
+                    f"{out} holds an earlier dataset, and this one differs{_difference(out, finished)}. Name a new "
+                    "place to keep both, or add --replace."
+                )
             if _snapshot(out) != before:
                 raise DatasetError(f"{out} was changed while its replacement was being written. Run the command again.")
+            before_renaming()
             if out.is_dir():
                 out.rename(work / "old")
             finished.replace(out)
@@ -104,6 +114,18 @@ def _clear(work: Path, out: Path) -> None:
         (work / "old").rename(work / "spent" if out.exists() else out)
     for name in ("new", "spent"):
         shutil.rmtree(work / name, ignore_errors=True)
+
+
+def _identity(dataset: Path) -> str:
+    return _digest(dataset / CHECKSUMS_FILE if dataset.is_dir() else dataset)
+
+
+def _difference(old: Path, new: Path) -> str:
+    from ncars_tools.datasets.changes import compare_rows, listed_rows
+
+    return (
+        f" ({compare_rows(listed_rows(old), listed_rows(new)).summary() or 'in other files than its list of samples'})"
+    )
 
 
 def _add_checksums(output: Output) -> Path:

@@ -1,7 +1,8 @@
 """Writing a catalogue in one of our layouts, and converting a dataset to one."""
 
+import dataclasses
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from ncars_tools.datasets.catalog import (
     TimeUnit,
 )
 from ncars_tools.datasets.layouts import read_catalog
-from ncars_tools.datasets.manifest import MANIFEST_FILE, encode_manifest
+from ncars_tools.datasets.manifest import MANIFEST_FILE, encode_table
 from ncars_tools.datasets.output import Output, staged_output
 from ncars_tools.errors import DatasetError
 
@@ -57,16 +58,27 @@ def convert(
     *,
     time_unit: TimeUnit = "s",
     loader: str = "asynet",
+    replace: bool = False,
 ) -> Written:
-    """Rewrite any dataset as `ncars`, `hdf5` or `text`. The last two arguments shape the text layout."""
+    """Rewrite any dataset in another layout, whole or not at all.
+
+    Args:
+        source: the dataset's folder, zip archive or HDF5 file.
+        out: the folder to write or, for hdf5, a single file whose name ends in `.h5`.
+        format: "ncars", "hdf5" or "text".
+        time_unit: "s" or "us", for the text layout.
+        loader: "asynet" or "aegnn", which names the text layout's folders.
+        replace: write over an earlier dataset at `out` even if its contents change.
+    """
     source, out = Path(source).expanduser(), Path(out)
     check_format(format, LAYOUTS)
     here, there = source.resolve(), out.expanduser().resolve()
     if there.is_relative_to(here) or here.is_relative_to(there):
         raise DatasetError(f"{out} and {source} overlap. Write the converted dataset beside the original.")
     catalog = read_catalog(source)
-    catalog = replace(catalog, rows=[row | {"source": row.get("source") or row["path"]} for row in catalog.rows])
-    with staged_output(out, is_single_file(out, format)) as output:
+    for row in catalog.rows:
+        row["source"] = row.get("source") or row["path"]
+    with staged_output(out, is_single_file(out, format), replace) as output:
         catalog = write_layout(output, catalog, format, time_unit, loader, keep_names=True)
     return Written.of(out, catalog.description.classes, catalog.rows)
 
@@ -86,7 +98,7 @@ def write_layout(
     output: Output, catalog: Catalog, layout: str, time_unit: TimeUnit, loader: str, keep_names: bool = False
 ) -> Catalog:
     """Write the samples, samples.csv and dataset.json. Returns the catalogue with the rows as they were written."""
-    catalog = replace(catalog, description=replace(catalog.description, time_unit=None))
+    catalog = dataclasses.replace(catalog, description=dataclasses.replace(catalog.description, time_unit=None))
     if layout == "hdf5":
         from ncars_tools.datasets.hdf5 import write_hdf5
 
@@ -105,5 +117,5 @@ def write_layout(
 
 
 def write_records(output: Output, catalog: Catalog) -> None:
-    output.write(MANIFEST_FILE, encode_manifest(catalog.rows))
+    output.write(MANIFEST_FILE, encode_table(catalog.rows))
     output.write(DESCRIPTION_FILE, catalog.description.to_json().encode())

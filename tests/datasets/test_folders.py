@@ -1,10 +1,13 @@
 import io
+import json
+import os
 import zipfile
 
 import numpy as np
 import pytest
 
 from ncars_tools import Dataset, NcarsError
+from ncars_tools.datasets.writing import convert
 from ncars_tools.errors import DatasetError
 from ncars_tools.formats.dat import encode_dat
 from tests.datasets.made import contents, random_events, release_contents, release_files, write
@@ -117,6 +120,69 @@ def test_groups_come_from_the_manifest_however_a_spreadsheet_saved_it(release, s
     write(release, {"samples.csv": start + end.join(map(delimiter.join, lines)) + end})
     assert len(set(Dataset(release).groups)) == 1
     assert len(set(Dataset(release, "test").groups)) == 8
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "Path,Group,Track,My note",
+        " path , group ,track,My note",
+        "sep=,\npath,group,track,My note",
+        "Samples,,\n\nPATH,GROUP,TRACK,My note",
+    ],
+)
+def test_the_manifests_titles_are_found_as_people_leave_them(release, top):
+    write(
+        release,
+        {"samples.csv": "\n".join([top, *(f"{name},one,7,fine" for name in release_files()), "", "28 samples"])},
+    )
+    assert {(row["group"], row["track"], row["My note"]) for row in Dataset(release, None).rows} == {
+        ("one", "7", "fine")
+    }
+
+
+def test_a_manifest_that_cannot_serve_is_never_passed_over_in_silence(release, tmp_path, caplog):
+    ours = convert(release, tmp_path / "ours", "ncars").path
+    Dataset(write(release, {"samples.csv": "file,block\n"}))
+    assert "has no columns path and group" in caplog.text
+    for text, message in [
+        (b"file,block\n", "no row with the titles path, group"),
+        (b"path,label,group\na.dat,cars,\n", "line 2: a.dat has no group"),
+        ("path,group\nAnhänger/1.dat,1\n".encode("cp1252"), "not UTF-8"),
+    ]:
+        with pytest.raises(NcarsError, match=message):
+            Dataset(write(ours, {"samples.csv": text}))
+
+
+@pytest.mark.parametrize(
+    ("classes", "window_us", "preset"),
+    [
+        (["background", "Cars"], 100_000, "ncars"),
+        (["background", "cars"], 300_000, None),
+        (["left", "right"], 100_000, None),
+    ],
+)
+def test_only_cars_in_the_usual_window_have_the_ncars_preset(tmp_path, classes, window_us, preset):
+    stored = {"made_by": "ncars-tools", "version": 1, "classes": classes, "preset": "ncars", "canvas_wh": None}
+    stored |= {"protocol": {"window_us": window_us}, "time_unit": None}
+    files = class_files(dict.fromkeys(classes, 1), "n-cars_train/") | {"dataset.json": json.dumps(stored)}
+    dataset = Dataset(write(tmp_path / "data", files))
+    assert (dataset.preset, dataset.classes) == (preset, classes)
+    convert(tmp_path / "data", tmp_path / "text", "text")
+    assert sorted(path.read_text() for path in tmp_path.rglob("is_car.txt")) == ["0", "1"]
+
+
+def test_an_archive_that_would_fill_the_memory_is_refused_unopened(tmp_path, monkeypatch):
+    monkeypatch.setattr("ncars_tools.datasets.tree._ANY_ARCHIVE_MAY_HOLD_BYTES", 100_000)
+    write(tmp_path, {"d.zip": zipped({"n-cars_train.zip": zipped({"train/cars/1.dat": bytes(2_000_000)})})})
+    with pytest.raises(DatasetError, match="claims 2,000,000 bytes, over 100 times"):
+        Dataset(tmp_path / "d.zip")
+
+
+def test_a_recording_among_the_samples_is_refused_unread(release):
+    os.truncate(release / "n-cars_test/cars/obj_000000_td.dat", 1_500_000_000)
+    with pytest.raises(DatasetError, match=r"obj_000000_td\.dat has 1,500,000,000 bytes"):
+        Dataset(release, "test").load()
 
 
 def test_stray_and_missing_files_are_counted(release, caplog):

@@ -25,6 +25,16 @@ def test_writing_again_gives_the_same_bytes_and_leaves_nothing_else(release, tmp
     assert list(out.parent.iterdir()) == [out]
 
 
+@pytest.mark.parametrize(("name", "format"), OUTPUTS)
+def test_other_contents_replace_a_dataset_only_on_request(ncars, release, tmp_path, name, format):
+    out = tmp_path / "place" / name
+    before = files_of(convert(release, out, format).path)
+    (release / "n-cars_test/cars/obj_000000_td.dat").unlink()
+    assert "(1 removed). Name a new place" in ncars("convert", release, out, "--format", format, fails=True)
+    assert files_of(out) == before
+    assert "27 samples" in ncars("convert", release, out, "--format", format, "--replace")
+
+
 def test_checksums_cover_every_file(release, tmp_path):
     files = files_of(convert(release, tmp_path / "out", "hdf5").path)
     lines = files.pop("SHA256SUMS").decode().splitlines()
@@ -64,7 +74,7 @@ def test_an_empty_folder_a_link_and_a_file_managers_litter_are_no_obstacle(relea
     write(tmp_path / "far", {".DS_Store": "x"})
     (tmp_path / "link").symlink_to(tmp_path / "far")
     convert(release, tmp_path / "link", "ncars")
-    convert(release, tmp_path / "link", "hdf5")
+    convert(release, tmp_path / "link", "hdf5", replace=True)
     assert set(files_of(tmp_path / "far")) == {"samples.h5", "samples.csv", "dataset.json", "SHA256SUMS"}
 
 
@@ -77,15 +87,17 @@ def test_a_second_writer_is_refused_and_harms_nothing(release, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
-def test_a_stop_at_any_step_leaves_the_old_dataset_or_the_new(tmp_path, monkeypatch, number):
-    monkeypatch.setattr("os.sync", lambda: None)  # it only matters in a power cut, and waits for the whole machine
+def test_a_stop_at_any_step_leaves_the_old_dataset_or_the_new(tmp_path, number):
     old, new = (write(tmp_path / name, {f"train/{name}/1.dat": encode_dat(random_events(0))}) for name in "ab")
     out = tmp_path / "place" / "out"
     new_files = files_of(convert(new, out, "ncars").path)
     for step in itertools.count():
-        old_files = files_of(convert(old, out, "ncars").path)
+        old_files = files_of(convert(old, out, "ncars", replace=True).path)
         assert list(out.parent.iterdir()) == [out]
-        if in_child(lambda: convert(new, out, "ncars"), signal_at(step, number, out.parent)) == "finished":
+        if (
+            in_child(lambda: convert(new, out, "ncars", replace=True), signal_at(step, number, out.parent))
+            == "finished"
+        ):
             break
         if not out.exists():  # killed between two renames: even a run that fails puts the old one back
             assert number == signal.SIGKILL

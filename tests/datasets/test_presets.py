@@ -65,6 +65,22 @@ def test_gestures_are_cut_from_their_recordings_and_split_by_person(tmp_path):
     assert len(Dataset(tmp_path, None)) == 4
 
 
+def test_gestures_as_tonic_offers_them(tmp_path):
+    for name in ("ibmGestureTrain/user01_led/10", "ibmGestureTrain/user01_lab/2", "ibmGestureTest/user24_led/0"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        np.save(tmp_path / name, np.array([[5, 6, 1, 0], [7, 8, 0, 12.0]]))
+    train = Dataset(tmp_path)
+    assert (train.preset, train.labels.tolist(), train.groups.tolist()) == ("dvs-gesture", [2, 10], [0, 0])
+    assert train[0][0].tolist() == [(0, 5, 6, 1), (12_000, 7, 8, 0)]
+    assert Dataset(tmp_path / "ibmGestureTest", "test").labels.tolist() == [0]
+
+
+def test_cifar_is_turned_upright(tmp_path):
+    """The address 0x0102 has x 1 and y 1, and 0x0304 has x 2 and y 3. The picture's row is 127 - x."""
+    events, _ = Dataset(write(tmp_path, {"frog/cifar10_frog_0.aedat": AEDAT2}), None)[0]
+    assert events[["x", "y"]].tolist() == [(126, 126), (124, 125)]
+
+
 def test_a_wrong_gesture_table_is_named(tmp_path):
     write(tmp_path, gesture_files(1) | {"DvsGesture/user01_led_labels.csv": GESTURES.replace("11,", "12,")})
     with pytest.raises(DatasetError, match=r"user01_led_labels\.csv must have a class from 1 to 11"):

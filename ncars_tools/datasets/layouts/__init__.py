@@ -15,10 +15,11 @@ from ncars_tools.datasets.catalog import (
     split_named,
 )
 from ncars_tools.datasets.layouts.folders import read_folders, sample_files
-from ncars_tools.datasets.layouts.gesture import is_gesture, read_gesture
-from ncars_tools.datasets.manifest import MANIFEST_FILE, decode_manifest
+from ncars_tools.datasets.layouts.gesture import is_gesture, is_precut_gesture, read_gesture, read_precut_gesture
+from ncars_tools.datasets.manifest import MANIFEST_FILE, decode_rows
 from ncars_tools.datasets.tree import Tree
 from ncars_tools.errors import DatasetError
+from ncars_tools.formats.tables import NoTitlesError
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +65,8 @@ def _read_tree(tree: Tree) -> Catalog:
         catalog = read_text(tree, names, listed, stored)
     elif is_gesture(tree):
         catalog = read_gesture(tree)
+    elif is_precut_gesture(tree):
+        catalog = read_precut_gesture(tree)
     elif sample_files(tree.names):
         catalog = read_folders(tree, listed)
     else:
@@ -75,6 +78,9 @@ def _read_tree(tree: Tree) -> Catalog:
         for row in catalog.rows:
             row["split"] = row["split"].replace("validation", "test")
     if stored:
+        spelling = {name.casefold(): name for name in stored.classes}
+        for row in (row for row in catalog.rows if row["label"] not in stored.classes):
+            row["label"] = spelling.get(row["label"].casefold(), row["label"])
         added = sorted({row["label"] for row in catalog.rows} - set(stored.classes))
         return replace(catalog, description=replace(stored, classes=(*stored.classes, *added)))
     return catalog
@@ -104,5 +110,10 @@ def _own_records(tree: Tree) -> tuple[Description | None, dict[str, Row]]:
     if (name := prefix + DESCRIPTION_FILE) in found:
         stored = Description.from_json(tree.read(name), tree.root / name)
     if (name := prefix + MANIFEST_FILE) in found:
-        listed = {prefix + path: row for path, row in decode_manifest(tree.read(name), tree.root / name).items()}
+        try:
+            listed = {prefix + row["path"]: row for row in decode_rows(tree.read(name), tree.root / name)}
+        except NoTitlesError:
+            if stored:
+                raise
+            log.warning("%s has no columns path and group, and is not used.", tree.root / name)
     return stored, listed

@@ -62,7 +62,7 @@ def read_folders(tree: Tree, listed: dict[str, Row]) -> Catalog:
     description = preset.description(class_order(row["label"] for row in rows))
     names = [row["path"] for row in rows]
     threaded = tree.is_packed(names[0]) or (tree.root / names[0]).lstat().st_size > _THREADED_BYTES
-    return Catalog(description, rows, partial(_read_sample, tree, names), threaded)
+    return Catalog(description, rows, partial(_read_sample, tree, names, preset.transposed), threaded)
 
 
 def read_file(tree: Tree, name: str) -> Events:
@@ -72,8 +72,11 @@ def read_file(tree: Tree, name: str) -> Events:
         return read_events(path)
 
 
-def _read_sample(tree: Tree, names: list[str], index: int) -> Events:
-    return read_file(tree, names[index])
+def _read_sample(tree: Tree, names: list[str], transposed: bool, index: int) -> Events:
+    events = read_file(tree, names[index])
+    if transposed:
+        events["x"], events["y"] = events["y"], events["x"].copy()
+    return events
 
 
 def _in_class_folders(tree: Tree, names: list[str], places: dict[str, _Place]) -> list[str]:

@@ -12,7 +12,7 @@ class Preset:
     """`pattern` matches every sample's path. Its group `label`, if it has one, stands in for the class folder.
 
     `test_share` serves where the files come without a split. `independent` samples are unrelated to their
-    neighbours, and so each is a group of its own.
+    neighbours, and so each is a group of its own. `transposed` files show their pictures with x and y swapped.
     """
 
     name: str | None
@@ -21,6 +21,7 @@ class Preset:
     test_share: float = 0.2
     independent: bool = False
     protocol: Protocol | None = None
+    transposed: bool = False
 
     def description(self, classes: tuple[str, ...]) -> Description:
         return Description(classes, self.name, self.canvas_wh, self.protocol)
@@ -35,7 +36,7 @@ _PRESETS = (
     Preset("nmnist", (34, 34), r"(^|/)\d/\d{5}\.bin$", 1 / 7, True),
     Preset("ncaltech101", (240, 180), r"/image_\d{4}\.bin$", 1 / 3, True),
     MNIST_DVS,
-    Preset("cifar10-dvs", (128, 128), r"cifar10_(?P<label>[a-z]+)_\d+\.aedat4?$", 0.1, True),
+    Preset("cifar10-dvs", (128, 128), r"cifar10_(?P<label>[a-z]+)_\d+\.aedat4?$", 0.1, True, transposed=True),
 )
 
 
