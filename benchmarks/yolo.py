@@ -16,7 +16,7 @@ import torch
 from annotate.detectors import find_weights, load_detector
 from annotate.detectors.yolo import import_ultralytics
 from ncars_tools.boxes import iou
-from ncars_tools.hardware import one_torch_thread
+from ncars_tools.hardware import limit_threads
 from ncars_tools.parallel import core_count, ordered_map
 from ncars_tools.simulation import street_picture
 
@@ -43,7 +43,7 @@ def main():
         return [model.predict(frame, agnostic_nms=True, verbose=False)[0].boxes.xyxy.cpu().numpy() for frame in colour]
 
     def detect(first):
-        with one_torch_thread():
+        with limit_threads(1):
             return detector(frames[first : first + 2], 0.25)
 
     def ours():

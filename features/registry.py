@@ -13,9 +13,9 @@ METHODS = {
     "hats-tuned": ("features.hats.method", "TunedHatsSvm"),
     "dts-snn": ("features.dts.method", "DtsSnn"),
     "cnn": ("features.cnn.method", "Cnn"),
-    "hots": ("features.hots", "Hots"),
-    "hfirst": ("features.hfirst", "HFirst"),
-    "gabor-snn": ("features.hfirst", "GaborSnn"),
+    "hots": ("features.comparisons.hots", "Hots"),
+    "hfirst": ("features.comparisons.hfirst", "HFirst"),
+    "gabor-snn": ("features.comparisons.hfirst", "GaborSnn"),
 }
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features.checks import crop_sizes, size_only_accuracy
+from features.learning.batches import extents
+from features.learning.parameters import MAX_CANVAS_SIDE
 from features.method import Method
-from features.parameters import MAX_CANVAS_SIDE
 from features.registry import make_method
-from features.samples import extents
 from ncars_tools.datasets import Dataset
 from ncars_tools.datasets.catalog import natural_order
 from ncars_tools.datasets.groups import validation_split

@@ -100,16 +100,16 @@ class Learner:
     def learn(self) -> Lesson:
         """Fit the classifier to the labels as they stand, and the weights to the errors found."""
         import scipy.linalg  # noqa: F401 (its threads can be limited only once it is loaded)
-        from threadpoolctl import threadpool_limits
 
         from features.checks import suspicion_from
+        from ncars_tools.hardware import limit_threads
 
         self.read()
         present = self._present()
         rows, samples = self.table.rows.take(present), [self.table.outcome(row).sample for row in present.tolist()]
         trust = np.where(np.isin(rows["state"], (REJECTED, DISPUTED)), 0, np.where(rows["seen"], _SEEN_WEIGHT, 1))
         groups = [self.table.number(("group", sample.group)) for sample in samples]
-        with threadpool_limits(self._cores):
+        with limit_threads(self._cores):
             suspicion = suspicion_from(self._descriptions.take(present, axis=0), rows["label"], groups, trust)
         # What is learnt is how well the evidence foretold an error in the label that was proposed.
         belief = np.where(rows["relabelled"] & rows["seen"], 1 - suspicion, suspicion)

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from ncars_tools.datasets.groups import group_folds
 from ncars_tools.errors import DatasetError
 from ncars_tools.events import Events, extent
+from ncars_tools.hardware import limit_threads
 
 # The columns of `trivial_statistics`, under the name that a culprit is given.
 STATISTICS = {
@@ -185,10 +186,8 @@ def _accuracy(classifier: Callable[[int], Any], values: Statistics, targets: NDA
         if len(np.unique(targets[trained])) == 1:
             right += np.count_nonzero(targets[scored] == targets[trained[0]])
             continue
-        from threadpoolctl import threadpool_limits
-
         model = classifier(int(np.clip(len(trained) // 10, 1, 20)))
-        with threadpool_limits(1):  # on so few columns, threads cost more than they save
+        with limit_threads(1):  # on so few columns, threads cost more than they save
             right += np.count_nonzero(
                 model.fit(values[trained], targets[trained]).predict(values[scored]) == targets[scored]
             )

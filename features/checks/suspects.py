@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from features.parameters import MAX_CANVAS_SIDE
+from features.learning.parameters import MAX_CANVAS_SIDE
 from ncars_tools.datasets.groups import group_folds
 from ncars_tools.events import Events
 
 if TYPE_CHECKING:
-    from features.samples import Batch, Rows
+    from features.learning.batches import Batch, Rows
 
 _FOLDS = 10
 _LANDMARKS = 1500
@@ -44,7 +44,7 @@ def suspicion(
 
 def describe(samples: Sequence[Events], *, jobs: int | None = None, scheduler: str | None = None) -> "Rows":
     """The rows that `suspicion_from` takes. Each depends on its own sample alone, which may be of any size."""
-    from features.samples import map_batches
+    from features.learning.batches import map_batches
 
     return map_batches(_describe, samples, int(_EDGES[-1]), jobs=jobs, scheduler=scheduler)
 

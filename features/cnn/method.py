@@ -7,14 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from features import parameters
 from features.cnn.network import ConvNetwork
 from features.cnn.pictures import CHANNELS, HEIGHT, WIDTH, draw_picture
-from features.samples import Batch, require_fit
-from features.training.augmentation import Augmentation
-from features.training.method import NetworkMethod
-from features.training.samples import unpack
-from ncars_tools.errors import SettingsError
+from features.learning import parameters
+from features.learning.augmentation import Augmentation
+from features.learning.batches import Batch, require_fit, unpack
+from features.learning.network_method import NetworkMethod
 from ncars_tools.events import Events
 from ncars_tools.hardware import best_device
 from ncars_tools.muon import Muon
@@ -48,11 +46,7 @@ class Cnn(NetworkMethod):
     def _build(self, classes: int) -> ConvNetwork:
         parameters.flag("stretch", self.stretch)
         parameters.flag("use_size", self.use_size)
-        try:
-            device = torch.empty(0, device=self.device or best_device()).device
-        except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-            raise SettingsError(f"PyTorch cannot use the device {self.device!r}. Leave it out, or try cpu.") from error
-        return ConvNetwork(classes).to(device)
+        return ConvNetwork(classes).to(best_device(self.device))
 
     def _optimisers(self) -> list[torch.optim.Optimizer]:
         weights = list(self.network_.parameters())

@@ -20,13 +20,12 @@ _SHOWN = 10
 @options.scheduler_option
 def command(dataset: Path, json_path: Path | None, seed: int, jobs: int | None, scheduler: str | None) -> None:
     """Look in DATASET for suspect labels, duplicates, broken rules, and shortcuts that give the label away."""
-    from threadpoolctl import threadpool_limits
-
     from features.checks import check_dataset
     from ncars_tools.commands.compiling import announce_compiling
+    from ncars_tools.hardware import limit_threads
 
     announce_compiling()
-    with threadpool_limits(jobs):
+    with limit_threads(jobs):
         found = check_dataset(dataset, seed=seed, jobs=jobs, scheduler=scheduler)
     for line in _lines(found):
         click.echo(click.format_filename(line))

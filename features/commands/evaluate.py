@@ -42,12 +42,11 @@ def command(
     **flags: Any,
 ) -> None:
     """Train baselines on DATASET's training split and score them on its test split."""
-    from threadpoolctl import threadpool_limits
-
     from features.evaluation import evaluate, train
     from features.saved import save_model
     from features.task import load_task
     from ncars_tools.commands.compiling import announce_compiling
+    from ncars_tools.hardware import limit_threads
 
     announce_compiling()
     names = tuple(dict.fromkeys(names))
@@ -61,7 +60,7 @@ def command(
     task = load_task(dataset, validation=validation, seed=seed)
     click.echo(f"{len(task.train.samples):,} samples to train on, {len(task.scored.samples):,} for {task.scored_on}.")
     results = []
-    with threadpool_limits(flags["jobs"]):
+    with limit_threads(flags["jobs"]):
         for name in names:
             method = task.method(name, **parameters[name])
             seconds = train(method, task)

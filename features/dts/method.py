@@ -10,16 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from features import parameters
 from features.dts.network import DtsNetwork
 from features.dts.neurons import Neurons
 from features.dts.settings import MAX_VALUES, SurfaceSettings
 from features.dts.surfaces import Grid
-from features.placement import place
-from features.samples import Batch, pack, require_fit
-from features.training.augmentation import Augmentation
-from features.training.method import NetworkMethod
-from features.training.samples import unpack
+from features.learning import parameters
+from features.learning.augmentation import Augmentation
+from features.learning.batches import Batch, pack, require_fit, unpack
+from features.learning.network_method import NetworkMethod
+from features.learning.placement import place
 from ncars_tools.errors import SettingsError
 from ncars_tools.events import Events
 from ncars_tools.muon import Muon

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from features.dts import neurons as layer
 from features.dts.neurons import Neurons, Spikes
 from features.dts.surfaces import Floats, Grid, Patches, cell_sums, cell_weight_gradient, event_patches
-from features.training.threads import side_by_side
 from ncars_tools.events import Events
+from ncars_tools.hardware import limit_threads
 from ncars_tools.parallel import ordered_map
 
 Result = TypeVar("Result")
@@ -126,5 +126,6 @@ class _FiringRates(torch.autograd.Function):
 
 def _on_threads(function: Callable[[int], Result], count: int) -> list[Result]:
     """`function` of 0 to `count - 1`."""
-    with side_by_side() as jobs:
+    jobs = torch.get_num_threads()
+    with limit_threads(1):
         return list(map(function, range(count)) if jobs == 1 else ordered_map(function, range(count), jobs=jobs))

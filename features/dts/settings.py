@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from math import ceil, exp
 from numbers import Real
 
-from features import parameters
 from features.dts.surfaces import Grid
+from features.learning import parameters
 from ncars_tools.errors import SettingsError
 
 MAX_VALUES = 1 << 28  # in one array: a gigabyte

@@ -7,11 +7,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from features import parameters
 from features.dts.settings import SurfaceSettings
 from features.dts.surfaces import cell_sums, event_patches
-from features.samples import Batch, Rows, map_batches, require_fit
-from features.training.samples import unpack
+from features.learning import parameters
+from features.learning.batches import Batch, Rows, map_batches, require_fit, unpack
 from ncars_tools.events import Events
 
 

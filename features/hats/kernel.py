@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from features.vectors import LANES, add_scaled, aligned_zeros
+from features.learning.vectors import LANES, add_scaled, aligned_zeros
 from ncars_tools.events import Events
 
 DIVISORS = ("cell", "polarity", "neighbours")

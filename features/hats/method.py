@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from features import parameters
 from features.hats.transformer import HATS, HatsOptions
 from features.hats.views import describe_views, view
+from features.learning import parameters
+from features.learning.batches import Batch, Rows, map_batches, zero_rows
+from features.learning.placement import mirror
+from features.learning.svm import DEFAULT_COST, NOISE, Linear, spread
+from features.learning.svm_method import SvmMethod
 from features.method import Weights
-from features.placement import mirror
-from features.samples import Batch, Rows, map_batches, zero_rows
-from features.svm import DEFAULT_COST, NOISE, Linear, spread
-from features.svm_method import SvmMethod
 from ncars_tools.datasets.groups import validation_split
 from ncars_tools.events import Events
 from ncars_tools.progress import progress

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from features.hats import kernel
-from features.samples import Rows, checked
+from features.learning.batches import Rows, checked
 from ncars_tools.errors import FormatError
 from ncars_tools.events import Events, time_slice
 

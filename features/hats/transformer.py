@@ -6,11 +6,11 @@ from typing import Any, Self
 
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from features import parameters
 from features.hats import kernel
 from features.hats.stream import HatsStream
-from features.placement import PLACEMENTS, place
-from features.samples import Batch, Rows, map_batches
+from features.learning import parameters
+from features.learning.batches import Batch, Rows, map_batches
+from features.learning.placement import PLACEMENTS, place
 from ncars_tools.errors import SettingsError
 from ncars_tools.events import Events
 

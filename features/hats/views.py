@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from features.hats.transformer import HATS
-from features.samples import Batch, Rows
+from features.learning.batches import Batch, Rows
 
 
 def view(**options: Any) -> HATS:

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from features import make_method
-from features.gabor import GaborLayers, gabor_filters
-from features.hots import assign
-from features.samples import pack
+from features.comparisons.gabor import GaborLayers, gabor_filters
+from features.comparisons.hots import assign
+from features.learning.batches import pack
 from tests.features.made import CANVAS_WH, EMPTY, listed, scattered, stripes
 
 

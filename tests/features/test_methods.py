@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from features import load_model, make_method, save_model, saved
-from features.svm import SvmTrainer
+from features.learning.svm import SvmTrainer
 from ncars_tools.errors import DatasetError, ModelError, SettingsError
 from tests.features.made import CANVAS_WH, EMPTY, METHODS, listed, stripes
 

@@ -3,7 +3,7 @@ import pytest
 from sklearn.datasets import make_classification
 from sklearn.svm import LinearSVC
 
-from features.svm import DEFAULT_COST, SvmTrainer, spread
+from features.learning.svm import DEFAULT_COST, SvmTrainer, spread
 
 
 def problem(classes, count=400):

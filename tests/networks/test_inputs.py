@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from features.cnn.pictures import CHANNELS, HEIGHT, WIDTH, draw_picture
-from features.training.augmentation import Augmentation, augment
+from features.learning.augmentation import Augmentation, augment
 from ncars_tools.events import make_events
 from tests.networks.made import scattered
 

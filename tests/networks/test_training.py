@@ -10,7 +10,8 @@ from threadpoolctl import threadpool_info
 from features import load_model, save_model
 from features.cnn.method import Cnn
 from features.dts.method import DtsSnn
-from features.training import checkpoint, loop
+from features.learning import loop
+from features.learning.loop import save_checkpoint
 from ncars_tools.errors import DatasetError, ModelError, SettingsError
 from ncars_tools.events import make_events
 from ncars_tools.muon import orthogonalise
@@ -91,7 +92,7 @@ def test_a_resumed_run_ends_exactly_like_a_whole_one(make, stop_after, tmp_path,
     data, saved = bands(6, 2, CANVAS), []
 
     def save_and_stop(run, path):
-        checkpoint.save_checkpoint(run, path)
+        save_checkpoint(run, path)
         saved.append(len(run.history))
         if len(run.history) == stop_after:
             raise KeyboardInterrupt
@@ -124,14 +125,14 @@ def test_a_checkpoint_of_something_else_is_refused_and_kept(tmp_path, monkeypatc
         assert path.read_bytes() == damaged
 
     path.write_bytes(content)
-    monkeypatch.setattr(checkpoint, "VERSION", 0)
+    monkeypatch.setattr(loop, "VERSION", 0)
     with pytest.raises(ModelError, match="newer"):
         small_snn(epochs=1, checkpoint=path).fit(*data)
 
 
 def test_the_late_epoch_with_the_lowest_validation_loss_is_kept():
     network = torch.nn.Linear(1, 1)
-    run = checkpoint.Run(network, [torch.optim.SGD(network.parameters(), 0.1)], {})
+    run = loop.Run(network, [torch.optim.SGD(network.parameters(), 0.1)], {})
     scores, biases = iter([0] * 16 + [3, 1, 2, 4]), []
 
     def validate():

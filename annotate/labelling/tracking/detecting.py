@@ -99,11 +99,11 @@ def _names(weights: Weights, tuning: Tuning) -> list[str]:
 def _detect(weights: Weights, tuning: Tuning, batch: _Batch) -> tuple[int, dict[int, Found]]:
     if not batch.frames:
         return batch.piece, {}
-    from ncars_tools.hardware import one_torch_thread
+    from ncars_tools.hardware import limit_threads
 
     # Every other frame is mirrored. The detector then errs in two ways, and pooling along a track cancels more.
     images = [np.ascontiguousarray(frame.image()[:, :: (-1) ** place]) for place, frame in enumerate(batch.frames)]
-    with one_torch_thread():
+    with limit_threads(1):
         found = load_detector(weights, tuning)(images, tuning.doubt_score)
     for objects in found[1::2]:
         objects.xyxy[:, [0, 2]] = images[0].shape[1] - objects.xyxy[:, [2, 0]]

@@ -13,18 +13,16 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from features import parameters
+from features.learning import parameters
+from features.learning.augmentation import Augmentation, augment
+from features.learning.batches import Batch, Rows, map_batches, pack, unpack
+from features.learning.loop import Run, train
+from features.learning.placement import mirror
 from features.method import Method, Weights, as_decision
-from features.placement import mirror
-from features.samples import Batch, Rows, map_batches, pack
-from features.training.augmentation import Augmentation, augment
-from features.training.checkpoint import Run
-from features.training.loop import train
-from features.training.samples import unpack
-from features.training.threads import side_by_side, torch_threads
 from ncars_tools.datasets.groups import validation_split
 from ncars_tools.errors import ModelError, SettingsError
 from ncars_tools.events import Events
+from ncars_tools.hardware import limit_threads
 
 _LABEL_SMOOTHING = 0.05
 # A tiny dataset gets smaller batches, or it would be done after a handful of steps.
@@ -170,7 +168,9 @@ class NetworkMethod(Method):
             if views:
                 out[:] = self._forward(views, None).reshape(-1, *out.shape).mean(dim=0).numpy()
 
-        with side_by_side() as jobs:
+        # The matrices are too small to be split across cores well, so each core takes whole batches.
+        jobs = torch.get_num_threads() if next(self.network_.parameters()).is_cpu else 1
+        with limit_threads(1):
             return map_batches(score, samples, len(self.classes_), jobs=jobs)
 
     def _identity(self, samples: Sequence[Events], targets: NDArray[Any], training: NDArray[Any]) -> dict[str, Any]:
@@ -183,5 +183,4 @@ class NetworkMethod(Method):
         return {"method": type(self).__name__, "samples": digest, **plain}
 
     def _threads(self) -> AbstractContextManager[None]:
-        count = torch.get_num_threads() if self.jobs is None else parameters.whole("jobs", self.jobs, 1, 4096)
-        return torch_threads(count)
+        return limit_threads(None if self.jobs is None else parameters.whole("jobs", self.jobs, 1, 4096))

@@ -9,11 +9,11 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
-from features import parameters
+from features.learning import parameters
+from features.learning.batches import Batch, Rows, pack, require_fit
+from features.learning.svm_method import SvmMethod
+from features.learning.vectors import LANES, add_scaled
 from features.method import Weights, shaped
-from features.samples import Batch, Rows, pack, require_fit
-from features.svm_method import SvmMethod
-from features.vectors import LANES, add_scaled
 from ncars_tools.events import Events
 from ncars_tools.progress import progress
 

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from features import parameters
+from features.learning import parameters
+from features.learning.batches import Batch, Rows, map_batches
+from features.learning.svm import DEFAULT_COST, Linear, SvmTrainer
 from features.method import Method, Weights, shaped
-from features.samples import Batch, Rows, map_batches
-from features.svm import DEFAULT_COST, Linear, SvmTrainer
 from ncars_tools.datasets.groups import validation_split
 from ncars_tools.events import Events
 

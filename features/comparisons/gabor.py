@@ -11,10 +11,10 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from features import parameters
-from features.placement import PLACEMENTS, place
-from features.samples import Batch, Rows
-from features.vectors import NEURON_LANES, leak_and_add
+from features.learning import parameters
+from features.learning.batches import Batch, Rows
+from features.learning.placement import PLACEMENTS, place
+from features.learning.vectors import NEURON_LANES, leak_and_add
 from ncars_tools.events import Events
 
 ORIENTATIONS = 12

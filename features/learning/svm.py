@@ -12,8 +12,8 @@ from numba import njit
 from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
+from features.learning.batches import Rows
 from features.method import best_class
-from features.samples import Rows
 from ncars_tools.parallel import ordered_map
 from ncars_tools.progress import progress
 

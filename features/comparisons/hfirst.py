@@ -8,11 +8,11 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
-from features import parameters
-from features.gabor import REFRACTORY_MS, GaborLayers
+from features.comparisons.gabor import REFRACTORY_MS, GaborLayers
+from features.learning import parameters
+from features.learning.batches import Batch, Rows, map_batches
+from features.learning.svm_method import SvmMethod
 from features.method import Method, Weights, as_decision, shaped
-from features.samples import Batch, Rows, map_batches
-from features.svm_method import SvmMethod
 from ncars_tools.events import Events
 
 _PUBLISHED = {"threshold": 150, "leak_per_ms": 25, "denoise_ms": 10, "placement": "origin"}

@@ -5,7 +5,7 @@ from typing import Any
 from numba import njit
 from numpy.typing import NDArray
 
-from features.samples import Batch, require_fit
+from features.learning.batches import Batch, require_fit
 from ncars_tools.events import Events
 
 PLACEMENTS = ("origin", "centre", "stretch")

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from features import parameters
+from features.learning import parameters
 from ncars_tools.errors import DatasetError, FormatError
 from ncars_tools.events import Events, as_events, concatenate
 from ncars_tools.parallel import ordered_map
@@ -145,3 +146,19 @@ def _survey(events: Events, offsets: NDArray[np.int64]) -> tuple[NDArray[np.int6
             previous_us = event["t"]
         sizes[index, 0], sizes[index, 1], unsorted[index] = right + 1, bottom + 1, backwards
     return sizes, lowest, unsorted
+
+
+def unpack(batch: Batch) -> list[Events]:
+    """Views of a batch's samples, each changed to start at time 0 and to have polarities of 0 and 1 only."""
+    _restart(batch)
+    return [batch.events[start:end] for start, end in pairwise(batch.offsets)]
+
+
+@njit(cache=True, nogil=True)
+def _restart(batch: Batch) -> None:
+    for index in range(len(batch.sizes)):
+        sample = batch.events[batch.offsets[index] : batch.offsets[index + 1]]
+        first_us = sample[0]["t"] if len(sample) else 0
+        for event in sample:
+            event["t"] -= first_us
+            event["p"] = event["p"] > 0
