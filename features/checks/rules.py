@@ -11,11 +11,12 @@ from ncars_tools.protocol import Protocol
 
 def violations(samples: Sequence[Events], rows: Sequence[Mapping[str, str]], protocol: Protocol) -> dict[int, str]:
     """The first rule that each offending sample breaks, by index. `rows` are `Dataset.rows`."""
-    found = {index: _violation(events, rows[index], protocol) for index, events in enumerate(samples)}
+    found = {index: violation(events, rows[index], protocol) for index, events in enumerate(samples)}
     return {index: reason for index, reason in found.items() if reason}
 
 
-def _violation(events: Events, row: Mapping[str, str], protocol: Protocol) -> str | None:
+def violation(events: Events, row: Mapping[str, str], protocol: Protocol) -> str | None:
+    """The first rule that a sample breaks, in words, or None."""
     width, height = extent(events)
     if size := recorded_size(row):
         if width > size[0] or height > size[1]:

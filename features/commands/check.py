@@ -10,6 +10,7 @@ import click
 from ncars_tools.commands import options
 
 _SHOWN = 10
+_ALIKE_BY_CHANCE = 0.02  # ten times the share in N-CARS
 
 
 @click.command()
@@ -19,7 +20,7 @@ _SHOWN = 10
 @options.jobs_option
 @options.scheduler_option
 def command(dataset: Path, json_path: Path | None, seed: int, jobs: int | None, scheduler: str | None) -> None:
-    """Look in DATASET for suspect labels, duplicates, broken rules, and shortcuts that give the label away."""
+    """Look in DATASET for suspect labels, duplicates, leaks, broken rules, and shortcuts that give the label away."""
     from features.checks import check_dataset
     from ncars_tools.commands.compiling import announce_compiling
     from ncars_tools.hardware import limit_threads
@@ -40,6 +41,7 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
     splits, classes = len(found["duplicates_across_splits"]), len(found["duplicates_across_classes"])
     yield f"Sets of duplicates: {len(found['duplicates']):,} ({splits:,} across splits, {classes:,} across classes)"
     yield from (f"  {' = '.join(same)}" for same in found["duplicates"][:_SHOWN])
+    yield from _near_duplicate_lines(found["near_duplicates"], found["test_samples"])
 
     if (broken := found["violations"]) is not None:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in Counter(broken.values()).most_common())
@@ -67,3 +69,11 @@ def _shortcut_lines(found: dict[str, Any]) -> Iterator[str]:
     if columns := found["revealing_columns"]:
         shares = "; ".join(f"{name} ({share:.0%})" for name, share in columns.items())
         yield f"  Columns of samples.csv that give the label away: {shares}"
+
+
+def _near_duplicate_lines(pairs: list[dict[str, Any]], test_samples: int) -> Iterator[str]:
+    line = f"Near-duplicates: {len(pairs):,} of {test_samples:,} test samples show the same view as a training sample."
+    if len(pairs) > max(_ALIKE_BY_CHANCE * test_samples, 2):
+        line += " That is a leak: the test score will be too good. Put the recordings that they come from in one split."
+    yield line
+    yield from (f"  {pair['likeness']:.2f}  {pair['test']} ~ {pair['train']}" for pair in pairs[:_SHOWN])

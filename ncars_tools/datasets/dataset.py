@@ -86,5 +86,9 @@ class Dataset:
 
     def load(self) -> list[Any]:
         """Every sample's events, in order."""
-        samples = self._catalog.map(lambda _, events: events, "Reading", self._indices)
-        return list(map(self.transform, samples) if self.transform else samples)
+        return list(self.stream())
+
+    def stream(self, title: str = "Reading") -> Iterator[Any]:
+        """Every sample's events, in order and without keeping them. `title` is that of the progress bar."""
+        samples = self._catalog.map(lambda _, events: events, title, self._indices)
+        return map(self.transform, samples) if self.transform else samples

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from features.checks import describe, find_duplicates, size_only_accuracy, suspicion, suspicion_from, violations
+from features.checks.duplicates import find_near_duplicates, thumbnail
 from ncars_tools import Dataset
+from ncars_tools.events import crop, make_events
 from ncars_tools.protocol import Protocol
 from tests.features.made import EMPTY, listed, scattered, stripes, write_sample
 
@@ -20,6 +22,23 @@ def test_duplicates_are_the_same_events_at_any_time_and_in_any_order_of_ties():
     later = listed((100, 1, 1, 0), (105, 3, 3, 1), (105, 2, 2, 1))
     other_polarity = listed((0, 1, 1, 1), (5, 2, 2, 1), (5, 3, 3, 1))
     assert find_duplicates([events, EMPTY, other_polarity, later, EMPTY, events]) == [[0, 3, 5]]
+
+
+def view_of(scene, seed):
+    """Events along a scene's own twenty strokes. Each seed is another pass, with other events and another crop."""
+    strokes, rng = np.random.default_rng(scene).uniform(0, 70, (20, 2, 2)), np.random.default_rng([scene, seed])
+    which, along = rng.integers(0, 20, 3000), rng.random((3000, 1))
+    x, y = (strokes[which, 0] * along + strokes[which, 1] * (1 - along) + rng.normal(0, 0.5, (3000, 2))).T
+    return crop(make_events(np.arange(3000), x, y, which % 2), rng.integers(-1, 2, 4) + np.array([10, 10, 60, 60]))
+
+
+def test_a_second_pass_is_a_near_duplicate_unless_many_others_look_the_same():
+    train = [view_of(scene, 0) for scene in range(20)] + [view_of(99, seed) for seed in range(8)] + [EMPTY]
+    test = [view_of(3, 1), view_of(50, 0), view_of(7, 1), view_of(99, 9), EMPTY, listed((0, 9000, 5, 1))]
+    samples = train + test
+    is_test, groups = np.arange(len(samples)) >= len(train), np.arange(len(samples))
+    found = find_near_duplicates(samples.__getitem__, np.array(list(map(thumbnail, samples))), is_test, groups)
+    assert sorted(pair[:2] for pair in found) == [(29, 3), (31, 7)]
 
 
 @pytest.mark.parametrize(
@@ -103,6 +122,7 @@ def test_the_command_lists_everything_planted(ncars, dataset):
     assert sorted(found["suspects"]) == sorted(Dataset(dataset, split=None).paths)
     assert [sorted(same) for same in found["duplicates"]] == [[copy, original]]
     assert (found["duplicates_across_splits"], found["duplicates_across_classes"]) == (found["duplicates"], [])
+    assert {"test": copy, "train": original, "likeness": 1} in found["near_duplicates"]
     assert found["violations"] == {empty: "too few events"}
     assert found["size_only_accuracy"] < 0.6
     assert wrong in printed
