@@ -1,14 +1,15 @@
-"""Finding a detector's files, on disk or on the Hugging Face hub."""
+"""Finding the detector that a user names: on disk, on the Hugging Face hub, or as an object of their own."""
 
 import hashlib
 import json
 import logging
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from annotate.detectors.interface import Tuning
+from annotate.detectors import hub
+from annotate.detectors.interface import Detector, Tuning
 from ncars_tools.errors import ModelError
 
 logger = logging.getLogger(__name__)
@@ -17,23 +18,31 @@ DEFAULT_DETECTOR = "Ultralytics/YOLO11"
 FALLBACK_DETECTOR = "facebook/detr-resnet-50"
 
 _DEFAULT_FILE = {DEFAULT_DETECTOR: "yolo11s.pt"}
-_HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:/(.+\.pt))?")
-_HUB_TIMEOUT_S = 4
+_HUB_NAME = re.compile(r"(hf://)?(?P<repository>(?P<owner>\w[\w.-]*)/\w[\w.-]*)(?:/(?P<file>.+\.pt))?")
+_PUBLISHED_YOLO = re.compile(r"yolo(v8|11|26)[nsmlx]\.pt")
+_USUAL_FOLDERS = ("runs", "models", "weights", "checkpoints")  # anyone could publish under such a name
+_OBJECT_PREFIX = "Python object "
 
 # Only DETR's values were measured; see docs/labelling.md.
 _DETR = Tuning(image_size=416, sure_score=0.73, doubt_score=0.1)
-_OTHER_TRANSFORMERS = Tuning(image_size=None, sure_score=0.4, doubt_score=0.15)
+_OTHER_DETECTORS = Tuning(image_size=None, sure_score=0.4, doubt_score=0.15)
 _YOLO = Tuning(image_size=None, sure_score=0.35, doubt_score=0.05)
 
 
 @dataclass(frozen=True)
 class Weights:
-    """`name` finds the files again, here or on another machine; `revision` is their commit on the hub, if any."""
+    """A detector that is found but not yet loaded, and the `device` to run it on (None: the best one).
+
+    `name` finds its files again, here or on another machine, and `revision` is their commit on the hub, if any. A
+    user's own `detector` has no files.
+    """
 
     name: str
     sha256: str
     path: Path
     revision: str | None = None
+    device: str | None = None
+    detector: Detector | None = field(default=None, compare=False)
 
     @property
     def is_ultralytics(self) -> bool:
@@ -41,55 +50,75 @@ class Weights:
 
     @property
     def tuning(self) -> Tuning:
+        if self.detector is not None:
+            return _OTHER_DETECTORS
         if self.is_ultralytics:
             return _YOLO
         try:
             model_type = json.loads((self.path / "config.json").read_bytes())["model_type"]
         except (ValueError, KeyError):
             raise ModelError(f"{self.path / 'config.json'} is damaged. Save or download the model again.") from None
-        return _DETR if model_type == "detr" else _OTHER_TRANSFORMERS
+        return _DETR if model_type == "detr" else _OTHER_DETECTORS
 
 
-def find_weights(name: str | os.PathLike[str] | None = None, revision: str | None = None) -> Weights:
-    """Weights from a `.pt` file, a transformers folder, or the hub as `owner/model` or `owner/model/file.pt`.
+def find_weights(name: str | os.PathLike[str] | Detector | None = None, revision: str | None = None) -> Weights:
+    """Find a detector. What is cached is used without touching the network.
 
-    With no name, YOLO11s; where that cannot be had, DETR. What is cached is used without touching the network.
+    Args:
+        name: A `.pt` file, a transformers folder, `owner/model` or `owner/model/file.pt` on the hub, a published YOLO
+            such as `yolo11s.pt`, or a `Detector`. With none, YOLO11s, or DETR where the hub refuses that.
+        revision: The commit on the hub. Without it, the one in the cache, or else the newest.
     """
     if name is None:
-        try:
-            return find_weights(DEFAULT_DETECTOR)
-        except ModelError:
-            logger.info("YOLO11s (%s) cannot be downloaded here; using %s.", DEFAULT_DETECTOR, FALLBACK_DETECTOR)
-            return find_weights(FALLBACK_DETECTOR)
+        return _default()
+    if not isinstance(name, str | os.PathLike):
+        return _own(name)
+    if str(name).startswith(_OBJECT_PREFIX):
+        raise ModelError(f"Only Python can run a {name}. Hand it to `label` again, as `detector`.")
     path = Path(name).expanduser().absolute()
-    if path.exists():
+    if path.exists() and not revision:
         return Weights(str(path), _digest(path), path)
-    hub_name = _HUB_NAME.fullmatch(str(name))
-    if not hub_name or hub_name[1].endswith(".pt"):
-        raise ModelError(f"The detector {name} is no file, no folder and no hub name such as {FALLBACK_DETECTOR}.")
-    path, revision = _from_hub(hub_name[1], hub_name[2] or _DEFAULT_FILE.get(hub_name[1]), revision)
+    repository, file = _on_the_hub(str(name), surely=bool(revision))
+    path, revision = hub.cached(repository, file, revision) or hub.download(repository, file, revision)
     return Weights(str(name), _digest(path), path, revision)
 
 
-def _from_hub(repository: str, file: str | None, revision: str | None) -> tuple[Path, str]:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    import huggingface_hub as hub
+def _default() -> Weights:
+    """A project keeps its detector, so a passing failure of the hub must not choose it."""
+    try:
+        return find_weights(DEFAULT_DETECTOR)
+    except hub.HubError as error:
+        if not (error.refused or (error.offline and hub.cached(FALLBACK_DETECTOR))):
+            raise
+        logger.info("YOLO11s cannot be downloaded here (%s); using %s.", error.cause, FALLBACK_DETECTOR)
+        return find_weights(FALLBACK_DETECTOR)
 
-    needed = [file] if file else ["config.json", "preprocessor_config.json", "model.safetensors"]
-    paths = [hub.try_to_load_from_cache(repository, each, revision=revision) for each in needed]
-    if not all(isinstance(path, str) for path in paths):
-        try:
-            # A download waits and retries for minutes on a dead network; this one question does not.
-            hub.get_hf_file_metadata(hub.hf_hub_url(repository, needed[-1], revision=revision), timeout=_HUB_TIMEOUT_S)
-            logger.info("Downloading %s from the Hugging Face hub.", repository)
-            paths = [hub.hf_hub_download(repository, each, revision=revision) for each in needed]
-        except Exception as error:  # the hub's client raises many unrelated types
-            raise ModelError(
-                f"{needed[-1]} of {repository} cannot be had from the Hugging Face hub ({type(error).__name__}). "
-                "Check the name and the network, or give --detector a local .pt file or model folder."
-            ) from error
-    snapshot = Path(str(paths[0])).parents[needed[0].count("/")]
-    return snapshot / (file or ""), snapshot.name
+
+def _own(detector: object) -> Weights:
+    """An object is known by its class, its words and, if it has one, its `version`."""
+    if not isinstance(detector, Detector):
+        raise ModelError(
+            f"A {type(detector).__name__} is no detector. It needs `names`, the list of its words, and must be "
+            "callable as detector(images, min_score), giving (xyxy, scores, names) for each image."
+        )
+    name = _OBJECT_PREFIX + type(detector).__qualname__
+    identity = repr((name, list(detector.names), getattr(detector, "version", None)))
+    return Weights(name, hashlib.sha256(identity.encode()).hexdigest(), Path(), detector=detector)
+
+
+def _on_the_hub(name: str, surely: bool) -> tuple[str, str | None]:
+    """The repository and file that a name stands for. What looks like a mistyped path is never sent to the hub."""
+    if published := _PUBLISHED_YOLO.fullmatch(name):
+        return f"Ultralytics/YOLO{published[1]}", name
+    if (parts := _HUB_NAME.fullmatch(name)) and not parts["repository"].endswith(".pt"):
+        owner, file = parts["owner"], parts["file"]
+        like_a_path = "/" in (file or "") or owner in _USUAL_FOLDERS or Path(owner).is_dir()
+        if surely or name.startswith("hf://") or not like_a_path:
+            return parts["repository"], file or _DEFAULT_FILE.get(parts["repository"])
+    raise ModelError(
+        f"The detector {name} is no file and no folder (from {Path.cwd()}). Check the path. "
+        f"For a model on the hub, write it as hf://{FALLBACK_DETECTOR}."
+    )
 
 
 def _digest(path: Path) -> str:

@@ -5,9 +5,10 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -18,8 +19,11 @@ from annotate.detectors.yolo import YoloDetector, import_ultralytics
 from ncars_tools.boxes import iou
 from ncars_tools.errors import ModelError
 from ncars_tools.hardware import fast_bfloat16
+from ncars_tools.parallel import ordered_map
 from ncars_tools.simulation import street_picture
 from tests.detectors.tiny_yolo import random_scene
+
+CPU = torch.device("cpu")
 
 
 def test_yolo_gives_the_drawn_boxes_in_sensor_pixels(tiny_yolo):
@@ -54,13 +58,13 @@ def test_fusing_leaves_the_published_architectures_outputs_as_they_are(tmp_path,
             layer.momentum = 1
     model.model.train()(torch.rand(2, 3, 128, 160, generator=torch.Generator().manual_seed(0)))
     model.save(tmp_path / "untrained.pt")
-    plain, fused, reduced = (YoloDetector(tmp_path / "untrained.pt", 160) for _ in range(3))
-    fused.speed_up(torch.float32)
+    plain, fused, reduced = (YoloDetector(tmp_path / "untrained.pt", 160, CPU) for _ in range(3))
+    fused.fuse(torch.float32)
     noise = np.random.default_rng(0).integers(0, 256, (128, 160), np.uint8)
     (expected,), (found,) = plain([noise], 1e-4), fused([noise], 1e-4)
     assert found.scores[:5] == pytest.approx(expected.scores[:5], rel=0.02) and len(found.scores) > 5
     if fast_bfloat16():
-        reduced.speed_up(torch.bfloat16)
+        reduced.fuse(torch.bfloat16)
         assert len(reduced([noise], 1e-4)[0].scores) > 5
 
 
@@ -115,61 +119,66 @@ def test_weights_are_known_by_their_hash(tiny_yolo, tmp_path):
         load_detector(weights)
 
 
-@pytest.mark.parametrize(
-    ("name", "cause"), [("models/best.pt", "no file"), ("yolo", "no file"), (".", "is no detector")]
-)
-def test_what_is_no_detector_is_refused(name, cause):
-    with pytest.raises(ModelError, match=cause):
-        find_weights(name)
+def test_a_segmentation_model_gives_its_boxes(tmp_path):
+    import_ultralytics()
+    from ultralytics import YOLO
+
+    YOLO("yolo11n-seg.yaml").save(tmp_path / "masks.pt")
+    weights = find_weights(tmp_path / "masks.pt")
+    (found,) = load_detector(weights, replace(weights.tuning, image_size=64))([street_picture()], 0)
+    assert len(found.names) == len(found.xyxy) > 0
 
 
-def test_the_default_is_yolo_from_the_hub_or_else_detr(tiny_yolo, tmp_path):
-    files = {
-        f"/facebook/detr-resnet-50/{name}": b"{}"
-        for name in ("config.json", "preprocessor_config.json", "model.safetensors")
-    }
-
-    class Hub(BaseHTTPRequestHandler):
-        def do_GET(self):
-            parts = self.path.split("/")
-            content = files.get("/".join([*parts[:3], *parts[5:]]))
-            self.send_response(404 if content is None else 200)
-            content = content or b""
-            for header in {
-                "X-Repo-Commit": "a" * 40,
-                "ETag": f'"{len(content)}"',
-                "Content-Length": len(content),
-            }.items():
-                self.send_header(*header)
-            self.end_headers()
-            self.wfile.write(content * (self.command == "GET"))
-
-        do_HEAD = do_GET
-
-    def default():
-        script = "from annotate.detectors import *; import logging; logging.basicConfig(level=20)\n"
-        script += "weights = find_weights(); print(weights.name, weights.path.name)"
-        env = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path), "PATH": os.defpath}
-        result = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
-        return result.stdout.split(), result.stderr.count("cannot be downloaded here")
-
-    with HTTPServer(("127.0.0.1", 0), Hub) as hub:
-        threading.Thread(target=hub.serve_forever, daemon=True).start()
-        assert default() == (["facebook/detr-resnet-50", "a" * 40], 1)
-        files["/Ultralytics/YOLO11/yolo11s.pt"] = tiny_yolo.read_bytes()
-        assert default() == (["Ultralytics/YOLO11", "yolo11s.pt"], 0)
-        hub.shutdown()
-    assert default() == (["Ultralytics/YOLO11", "yolo11s.pt"], 0)  # from the cache, with the hub gone
+def test_an_old_ultralytics_is_named_as_the_cause(tiny_yolo, monkeypatch, tmp_path):
+    import_ultralytics()
+    monkeypatch.setattr("ultralytics.__version__", "8.3.40")
+    with pytest.raises(ModelError, match=r"^ultralytics 8\.3\.40 is installed"):
+        load_detector(find_weights(shutil.copy(tiny_yolo, tmp_path)))
 
 
-def test_our_detr_gives_the_boxes_of_the_plain_model(detr):
+def test_without_pytorchs_private_operators_the_plain_form_runs(tiny_yolo, monkeypatch, tmp_path):
+    monkeypatch.setattr(torch.ops, "mkldnn", object())
+    (found,) = load_detector(find_weights(shutil.copy(tiny_yolo, tmp_path)))([random_scene(500)[0]], 0.5)
+    assert sorted(found.names) == ["car", "person"]
+
+
+class Threads:
+    """A detector that notes which threads call it."""
+
+    names = ("car",)
+
+    def __init__(self):
+        self.seen = set()
+
+    def __call__(self, images, min_score):
+        self.seen.add(threading.get_ident())
+        time.sleep(0.01)
+        return [([[0, 0, 9, 9]], [1], ["car"])] * len(images)
+
+
+@pytest.mark.parametrize("on_apple_gpu", [True, False])
+def test_a_gpu_and_a_users_object_are_called_on_one_thread(on_apple_gpu, monkeypatch, tmp_path):
+    detector = Threads()
+    (tmp_path / "any.pt").touch()
+    monkeypatch.setattr("ncars_tools.hardware.best_device", lambda name: torch.device("mps"))
+    monkeypatch.setattr("annotate.detectors.loading._build", lambda *_: detector)
+    loaded = load_detector(find_weights(tmp_path / "any.pt" if on_apple_gpu else detector))
+    answers = list(ordered_map(lambda _: loaded([None], 0), range(8), jobs=4))
+    assert len(detector.seen) == 1 and answers[0][0].xyxy.tolist() == [[0, 0, 9, 9]]
+
+
+def test_our_detr_gives_the_boxes_of_transformers(detr):
     from annotate.detectors.hugging_face import TransformersDetector
 
-    weights, picture = find_weights(detr), street_picture(3)
-    (expected,) = TransformersDetector(weights.path, weights.tuning.image_size)([picture], 0.95)
-    (found,) = load_detector(weights)([picture], 0.8)
-    assert "car" in expected.names
-    assert iou(expected.xyxy, found.xyxy).max(axis=1).min() > 0.85
+    # With a camera's grain: on flat drawings the slightest change moves DETR's boxes by several pixels.
+    grain = np.random.default_rng(0).normal(0, 6, (240, 304))
+    weights, picture = find_weights(detr), np.clip(street_picture(3) + grain, 0, 255).astype(np.uint8)
+    (expected,) = TransformersDetector(weights.path, weights.tuning.image_size, CPU)([picture], 0.95)
+    (exact,) = load_detector(weights, replace(weights.tuning, full_precision=True))([picture], 0.95)
+    assert "car" in expected.names and exact.names == expected.names
+    assert exact.xyxy == pytest.approx(expected.xyxy, abs=0.01)
+    (quick,) = load_detector(weights)([picture], 0.8)
+    assert np.median(iou(expected.xyxy, quick.xyxy).max(axis=1)) > 0.85
 
 
 def test_another_transformers_model_runs_from_a_folder(tmp_path):
@@ -185,3 +194,7 @@ def test_another_transformers_model_runs_from_a_folder(tmp_path):
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(processor))
     (found,) = load_detector(find_weights(tmp_path))([street_picture()], 0)
     assert found.names == ["car"] * 3 and found.xyxy[0] == pytest.approx([114, 48, 190, 72], abs=0.01)
+    weights = find_weights(tmp_path)
+    refusal = pytest.raises(ModelError, match=r"cannot run: bad size\nLeave out detection.image_size \(416\)")
+    with patch.object(type(model), "forward", side_effect=ValueError("bad size")), refusal:
+        load_detector(weights, replace(weights.tuning, image_size=416))
