@@ -12,8 +12,9 @@ from ncars_tools.atomic import atomic_file
 from ncars_tools.errors import SettingsError
 from ncars_tools.progress import progress
 from ncars_tools.simulation import street
-from ncars_tools.simulation.atis import Atis, Frame
+from ncars_tools.simulation.atis import Atis
 from ncars_tools.simulation.camera import SUBROWS, Camera, Thing, new_canvas
+from ncars_tools.simulation.pixel import Frame, Pixel
 from ncars_tools.streams.sensor import ATIS_WH
 
 _STEP_US = 5_000
@@ -27,10 +28,15 @@ _LEAST_VISIBLE = 0.3
 BoxRow = tuple[int, str, int, float, float, float, float, float]
 
 
-def simulate_street(out_stem: Path | str, seconds: float = 10, seed: int = 0, atis: Atis | None = None) -> Path:
-    """Write `STEM_td.dat`, `STEM_aps.dat` and `STEM_boxes.csv`, and return the path of the first.
+def simulate_street(out_stem: Path | str, seconds: float = 10, seed: int = 0, atis: Pixel | None = None) -> Path:
+    """Simulate a drive down a drawn street, and return the path of its events.
 
-    The boxes are given every 100 ms, for each car and person of which at least 30% can be seen.
+    Args:
+        out_stem: The events go to `STEM_td.dat`, and an ATIS's exposures to `STEM_aps.dat`. `STEM_boxes.csv` has the
+            box, every 100 ms, of each car and person of which at least 30% can be seen.
+        seconds: The drive's length.
+        seed: Chooses the street.
+        atis: An `Atis`, or a `Pixel` for events only. By default it is an ideal `Atis`; see `Pixel.realistic`.
     """
     if not _STEP_US / 1e6 <= seconds <= _LONGEST_S:
         raise SettingsError(f"A simulated drive lasts from {_STEP_US / 1e6} to {_LONGEST_S} seconds, not {seconds}.")

@@ -1,4 +1,4 @@
-"""An ATIS recording from ordinary video."""
+"""A simulated recording from ordinary video."""
 
 from collections.abc import Iterator
 from math import ceil
@@ -8,11 +8,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from ncars_tools.errors import FormatError
+from ncars_tools.errors import FormatError, SettingsError
 from ncars_tools.gray.camera.footage import Video
 from ncars_tools.progress import progress
-from ncars_tools.simulation.atis import Atis, Frame
-from ncars_tools.streams.sensor import ATIS_WH, checked_size
+from ncars_tools.simulation.atis import Atis
+from ncars_tools.simulation.pixel import Frame, Pixel
+from ncars_tools.streams.sensor import ATIS_WH, MAX_SIDE
 
 _MOST_STEPS = 16
 _PIXELS_A_STEP = 1.5
@@ -21,22 +22,29 @@ _PIXELS_A_STEP = 1.5
 def simulate_video(
     video: Path | str,
     out_stem: Path | str,
-    atis: Atis | None = None,
+    atis: Pixel | None = None,
     sensor_wh: tuple[int, int] = ATIS_WH,
     fps: float | None = None,
 ) -> Path:
-    """Write `STEM_td.dat` and `STEM_aps.dat`, and return the path of the first. The first frame is at time 0.
+    """Simulate a recording of what a video shows, and return the path of its events. The first frame is at time 0.
 
-    The picture is scaled to cover the sensor and cropped about its centre. `fps` overrides the video's own rate.
+    Args:
+        video: The video file.
+        out_stem: The events go to `STEM_td.dat`, and an ATIS's exposures to `STEM_aps.dat`.
+        atis: An `Atis`, or a `Pixel` for events only. By default it is `Atis.realistic()`.
+        sensor_wh: The picture is scaled to cover a sensor of this size, and cropped about its centre.
+        fps: The rate at which the video was filmed, if that is not the rate at which it plays.
     """
+    if not all(0 < side <= MAX_SIDE for side in sensor_wh):
+        width, height = sensor_wh
+        raise SettingsError(f"A sensor cannot be {width} x {height} pixels. Give a --size of 1 to {MAX_SIDE} each way.")
     footage = Video(Path(video))
-    checked_size(*sensor_wh, footage.path)
     fps = fps or footage.fps
     if not 0.1 <= fps <= 50_000:
         raise FormatError(f"{video} has a frame rate of {fps:g}. Give one from 0.1 to 50,000 with --fps.")
     images = progress(footage.images(), "Simulating", total=footage.count, unit="frame")
     frames = _with_frames_between((_fitted(image, sensor_wh) for image in images), 1e6 / fps, footage.path)
-    return (atis or Atis()).record(frames, sensor_wh, Path(out_stem))
+    return (atis or Atis.realistic()).record(frames, sensor_wh, Path(out_stem))
 
 
 def _fitted(image: NDArray[np.uint8], sensor_wh: tuple[int, int]) -> NDArray[np.uint8]:
