@@ -8,7 +8,7 @@ from itertools import chain, islice
 from math import ceil, isfinite
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -23,6 +23,9 @@ from ncars_tools.streams.event_file import EventFile
 from ncars_tools.streams.opening import describe_dropped, open_events
 from ncars_tools.streams.sensor import checked_size
 
+if TYPE_CHECKING:
+    from ncars_tools.gray import FrameSource
+
 logger = logging.getLogger(__name__)
 
 _PICTURES = (".png", ".jpg", ".jpeg")
@@ -32,6 +35,7 @@ _MOST_PANELS = 6
 _MOST_GIF_FRAMES = 500
 _LONGEST_PAUSE = 25  # empty windows shown before the rest of a pause is skipped
 _GRAY_MAY_LAG_US = 500_000
+_FRAMES_WORTH_SKIPPING = 100
 _EASY_TO_SEE_PX = 240
 _BOX_AGE_US = 50_000
 _GAP = 4
@@ -57,16 +61,27 @@ def render(
     window_us: int | None = None,
     scale: int | None = None,
     boxes: BoxTable | None = None,
+    source: "FrameSource | None" = None,
 ) -> int:
     """Write a picture or a video, by the suffix of `out`, and return how many moments it shows.
 
-    `show` is "gray", "events", "both" (side by side) or "overlay". Times are on the recording's clock.
+    Args:
+        file: The recording, open or as a path.
+        out: A .png or .jpg for up to six moments, or an .mp4, .avi or .gif for all of them.
+        show: "gray", "events", "both" (side by side) or "overlay". By default it is both, or the events alone where
+            gray levels would have to be reconstructed.
+        from_s: The start, in seconds on the recording's clock.
+        to_s: The end, likewise.
+        window_us: The time that one moment covers. By default it is 100 ms in a picture and 40 ms in a video.
+        scale: How many times to enlarge. By default, until it is easy to see.
+        boxes: Boxes to draw, as `read_boxes` gives them.
+        source: Where the gray levels come from. By default, `frame_source` chooses.
     """
     file, out = file if isinstance(file, EventFile) else open_events(file), Path(out)
     suffix = out.suffix.lower()
     if suffix not in (*_PICTURES, *_CODECS, ".gif"):
         raise SettingsError(f"{out}: the name must end in .png or .jpg for a picture, or .mp4, .avi or .gif.")
-    show = show or ("both" if file.has_gray else "events")
+    show = show or ("both" if file.has_gray or source else "events")
     window_us = window_us or (100_000 if suffix in _PICTURES else 1_000_000 // _FPS)
     from_us, to_us = _microseconds(from_s, -(2**63)), _microseconds(to_s, 2**63)
     if from_us >= to_us:
@@ -77,9 +92,14 @@ def render(
         when = "" if from_s is None and to_s is None else " in that time. `ncars info` shows its span"
         raise FormatError(f"{file.path} has no events to draw{when}.")
     moments = chain([first], moments)
+    if suffix in _PICTURES:
+        moments = iter(_spread(moments))
     if show != "events":
-        moments = _with_gray(moments, file, window_us)
-    sensor_wh = checked_size(*file.sensor_wh, file.path)
+        from ncars_tools.gray import frame_source
+
+        source = source or frame_source(file)
+        moments = _with_gray(moments, source, window_us)
+    sensor_wh = checked_size(*(source or file).sensor_wh, file.path)
     zoom = scale or min(ceil(_EASY_TO_SEE_PX / max(sensor_wh)), 8)
 
     def draw(moment: Moment) -> Image.Image:
@@ -87,7 +107,7 @@ def render(
 
     with atomic_file(out) as partial:
         if suffix in _PICTURES:
-            count = _write_sheet([draw(moment) for moment in _spread(moments)], 2 if show == "both" else 3, partial)
+            count = _write_sheet([draw(moment) for moment in moments], 2 if show == "both" else 3, partial)
         elif suffix == ".gif":
             count = _write_gif(map(draw, moments), partial)
         else:
@@ -127,17 +147,19 @@ def _windows(file: EventFile, window_us: int, from_us: int, to_us: int) -> Itera
         yield moment(number, parts)
 
 
-def _with_gray(moments: Iterable[Moment], file: EventFile, window_us: int) -> Iterator[Moment]:
-    from ncars_tools.gray import gray_frames
-
-    frames = gray_frames(file, window_us)
-    shown = coming = next(frames, None)
-    if shown is None:
-        raise FormatError(f"{file.path} has too few exposures for a gray frame. Draw it with --show events.")
-    farthest_us = 0
+def _with_gray(moments: Iterable[Moment], source: "FrameSource", window_us: int) -> Iterator[Moment]:
+    file, frames, shown, coming, farthest_us = source.recording, None, None, None, 0
+    is_costly = source.kind == "reconstruction"  # so it is made only from where it is needed
     for moment in moments:
+        if frames is None or (
+            is_costly and coming and moment.end_us - coming.t_us > _FRAMES_WORTH_SKIPPING * window_us
+        ):
+            frames = source.frames(window_us, moment.end_us if is_costly else None)
+            shown = coming = next(frames, shown)
         while coming and coming.t_us < moment.end_us + window_us:
             shown, coming = coming, next(frames, None)
+        if shown is None:
+            raise FormatError(f"{file.path} has too few gray levels for a frame. Draw it with --show events.")
         farthest_us = max(farthest_us, abs(shown.t_us - moment.end_us) - window_us)
         yield replace(moment, gray=shown.image)
     if farthest_us > _GRAY_MAY_LAG_US:

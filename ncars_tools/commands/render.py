@@ -12,7 +12,8 @@ from ncars_tools.commands.options import FILE_TO_WRITE, PATH, from_option, to_op
 @click.option(
     "--show",
     type=click.Choice(["gray", "events", "both", "overlay"]),
-    help="What to draw; both puts them side by side.  [default: both, or events if there is no gray]",
+    help="What to draw; both puts them side by side. Gray levels are reconstructed if the recording has none.  "
+    "[default: both, or events if it has none]",
 )
 @from_option
 @to_option
@@ -23,8 +24,9 @@ from ncars_tools.commands.options import FILE_TO_WRITE, PATH, from_option, to_op
 )
 @click.option("--scale", type=click.IntRange(1, 16), help="Enlarge this many times.  [default: until easy to see]")
 @click.option("--boxes", type=PATH, help="Draw the boxes of this _bbox.npy or CSV file.")
-@click.option("--frames", type=PATH, help="A pixel-aligned video or image folder, as the gray levels.")
+@click.option("--frames", type=PATH, help="A video or image folder, as the gray levels.")
 @click.option("--timestamps", type=PATH, help="A text file with the time of each of those frames.")
+@click.option("--rig", type=PATH, help="The file that `ncars align` wrote for that camera.")
 def command(
     file: Path,
     out: Path,
@@ -36,6 +38,7 @@ def command(
     boxes: Path | None,
     frames: Path | None,
     timestamps: Path | None,
+    rig: Path | None,
 ) -> None:
     """Draw the event file FILE as a picture (.png, .jpg) or a video (.mp4, .avi, .gif).
 
@@ -43,12 +46,14 @@ def command(
     --from 1.5 --to 1.6. Orange events are brighter, and blue darker.
     """
     from ncars_tools.formats.boxes import read_boxes
+    from ncars_tools.gray import frame_source
     from ncars_tools.rendering import render
-    from ncars_tools.streams.opening import open_events, open_recording
+    from ncars_tools.streams.opening import open_events
 
     if window_ms is not None and isnan(window_ms):
         raise click.BadParameter("it must be a number.", param_hint="--window-ms")
-    recording = (open_events if show in (None, "events") else open_recording)(file, frames, timestamps)
+    recording = open_events(file)
+    source = frame_source(recording, frames, timestamps, rig) if frames or timestamps or rig else None
     count = render(
         recording,
         out,
@@ -57,6 +62,9 @@ def command(
         to_s=to_s,
         window_us=round(window_ms * 1000) if window_ms else None,
         scale=scale,
-        boxes=read_boxes(boxes, recording.sensor_wh) if boxes else None,
+        boxes=read_boxes(boxes, (source or recording).sensor_wh) if boxes else None,
+        source=source,
     )
     click.echo(f"Wrote {out}, with {count:,} moment{'s' * (count != 1)}. --from and --to choose the time.")
+    if not (show or source or recording.has_gray):
+        click.echo("This recording has no gray levels. --show both reconstructs them from its events.")

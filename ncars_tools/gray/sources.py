@@ -81,9 +81,11 @@ def frame_source(
                 f"{recording.path}: --timestamps and --rig describe a second camera. Give its video or image folder "
                 "with --frames."
             )
-        if not recording.has_gray:
-            raise FormatError(f"{recording.path} holds change events but no gray levels. Give a video with --frames.")
-        return OwnFrames(recording)
+        if recording.has_gray:
+            return OwnFrames(recording)
+        from ncars_tools.gray.reconstruction.source import announced_reconstruction
+
+        return announced_reconstruction(recording)
     from ncars_tools.gray.camera.source import camera_source
 
     paths = [Path(frames)] if isinstance(frames, str | PathLike) else [Path(part) for part in frames]

@@ -80,7 +80,7 @@ def test_a_video_runs_in_real_time(ncars, drive, tmp_path, name):
     [
         (["a.png", "--from", 50], "no events to draw in that time"),
         (["a.png", "--from", 2, "--to", 1], "must come before"),
-        (["a.png", "--show", "gray"], "no gray levels"),
+        (["a.png", "--rig", "rig.json"], "--frames"),
         (["a.dat"], "must end in .png"),
     ],
 )
