@@ -10,7 +10,6 @@ from sklearn.metrics import roc_auc_score
 
 from features.method import Method, best_class
 from features.registry import method_name
-from features.saved import settings_of
 from features.task import Task
 from ncars_tools.errors import DatasetError
 from ncars_tools.events import Events, time_slice
@@ -60,7 +59,7 @@ def evaluate(method: Method, task: Task, *, latency: bool = False) -> Result:
         "scored_samples": len(samples),
         "ms_per_sample": 1e3 * seconds / len(samples),
         "events_per_second": sum(map(len, samples)) / seconds,
-        "parameters": settings_of(method),
+        "parameters": method.settings(),
         "details": method.details(samples[:: -(-len(samples) // _DETAIL_SAMPLES)]),
     }
     if latency:

@@ -1,5 +1,6 @@
 """What every baseline is: a scikit-learn classifier of event samples that can be saved as plain arrays."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -12,6 +13,9 @@ from ncars_tools.errors import DatasetError, ModelError
 from ncars_tools.events import Events
 
 Weights = dict[str, NDArray[Any]]
+
+# These say where a method runs, not what it computes. A saved file must not choose them for whoever loads it.
+RUN_PARAMETERS = frozenset({"jobs", "scheduler", "checkpoint", "device", "pretrained"})
 
 
 class Method(ClassifierMixin, BaseEstimator):
@@ -45,6 +49,11 @@ class Method(ClassifierMixin, BaseEstimator):
     def predict(self, samples: Sequence[Events]) -> NDArray[Any]:
         self._require_fitted()
         return self.classes_[best_class(self.decision_function(samples))]
+
+    def settings(self) -> dict[str, Any]:
+        """The parameters that define the method, as JSON has them."""
+        kept = {name: value for name, value in self.get_params().items() if name not in RUN_PARAMETERS}
+        return json.loads(json.dumps(kept, default=lambda value: value.tolist()))
 
     def weights(self) -> Weights:
         """All that was learnt, but for `classes_`."""

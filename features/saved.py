@@ -5,29 +5,19 @@ import os
 from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 from sklearn.utils.validation import check_is_fitted
 
-from features.method import Method, Weights
+from features.method import RUN_PARAMETERS, Method, Weights
 from features.registry import make_method, method_name
 from ncars_tools.atomic import atomic_file
 from ncars_tools.errors import ModelError, NcarsError
 
 VERSION = 1
 _KEY = "ncars-tools"
-
-# These say where a method ran, not what it is. A file must not choose them for whoever loads it.
-_OF_THE_RUN = frozenset({"jobs", "scheduler", "checkpoint", "device"})
-
-
-def settings_of(method: Method) -> dict[str, Any]:
-    """The parameters that define a method, as JSON has them."""
-    kept = {name: value for name, value in method.get_params().items() if name not in _OF_THE_RUN}
-    return json.loads(json.dumps(kept, default=lambda value: value.tolist()))
 
 
 def save_model(method: Method, path: str | os.PathLike[str], class_names: Sequence[str] | None = None) -> None:
@@ -37,7 +27,7 @@ def save_model(method: Method, path: str | os.PathLike[str], class_names: Sequen
     if class_names is not None:
         classes = [class_names[label] for label in classes]
     weights = {name: np.array(values, order="C") for name, values in method.weights().items()}
-    about = {"version": VERSION, "method": method_name(method), "parameters": settings_of(method), "classes": classes}
+    about = {"version": VERSION, "method": method_name(method), "parameters": method.settings(), "classes": classes}
     text = json.dumps(about)
     with atomic_file(Path(path)) as partial:
         partial.write_bytes(save(weights, {_KEY: text, "sha256": _digest(text, weights)}))
@@ -62,7 +52,7 @@ def load_model(path: str | os.PathLike[str]) -> Method:
     if metadata.get("sha256") != _digest(metadata[_KEY], weights):
         raise ModelError(f"{path} is damaged: its checksum is wrong. {remedy}")
     try:
-        stored = {name: value for name, value in about["parameters"].items() if name not in _OF_THE_RUN}
+        stored = {name: value for name, value in about["parameters"].items() if name not in RUN_PARAMETERS}
         method = make_method(about["method"], **stored | {"canvas_wh": tuple(stored["canvas_wh"])})
         method.classes_ = np.array(about["classes"])
         method.restore(weights)

@@ -35,6 +35,8 @@ def check_dataset(
         seed: decides the folds in which labels are judged.
         jobs, scheduler: the threads to compute features on, or the address of a dask scheduler that does.
     """
+    from features.learning.streaming import dataset_samples  # loads numba, which the card does without
+
     dataset = Dataset(path, split=None)
     paths, labels = dataset.paths, dataset.labels
     test = np.array(dataset.splits) == "test"
@@ -44,7 +46,7 @@ def check_dataset(
     copies, broken = same_digests(survey.digests), survey.violations
     alike = find_near_duplicates(lambda index: dataset[index][0], survey.thumbnails, test, dataset.groups)
     del survey
-    rows = describe(dataset.load(), jobs=jobs, scheduler=scheduler)
+    rows = describe(dataset_samples(dataset), jobs=jobs, scheduler=scheduler)
     scores = suspicion_from(rows, labels, dataset.groups, seed=seed)
     order = np.argsort(-scores, kind="stable")
 

@@ -5,6 +5,8 @@ again after labels have changed takes seconds.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from ncars_tools.events import Events
 
 if TYPE_CHECKING:
     from features.learning.batches import Batch, Rows
+    from features.learning.streaming import AnyRows
 
 _FOLDS = 10
 _LANDMARKS = 1500
@@ -42,15 +45,26 @@ def suspicion(
     return suspicion_from(describe(samples), labels, groups, seed=seed)
 
 
-def describe(samples: Sequence[Events], *, jobs: int | None = None, scheduler: str | None = None) -> "Rows":
-    """The rows that `suspicion_from` takes. Each depends on its own sample alone, which may be of any size."""
-    from features.learning.batches import map_batches
+def describe(
+    samples: Sequence[Events],
+    *,
+    folder: Path | None = None,
+    keys: Sequence[str] | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> "AnyRows":
+    """The rows that `suspicion_from` takes. Each depends on its own sample alone, which may be of any size.
 
-    return map_batches(_describe, samples, int(_EDGES[-1]), jobs=jobs, scheduler=scheduler)
+    Many rows, or any with a `folder`, are kept on disk for the next call. `feature_rows` describes the arguments.
+    """
+    from features.learning.streaming import feature_rows
+
+    name, length = f"suspects {_VIEWS}", int(_EDGES[-1])
+    return feature_rows(_describe, samples, length, name=name, folder=folder, keys=keys, jobs=jobs, scheduler=scheduler)
 
 
 def suspicion_from(
-    rows: "Rows",
+    rows: "AnyRows",
     labels: ArrayLike,
     groups: ArrayLike | None = None,
     weights: ArrayLike | None = None,
@@ -71,9 +85,7 @@ def suspicion_from(
     weights = np.ones(len(targets), np.float32) if weights is None else np.asarray(weights, np.float32)
     fold_of = group_folds(targets, groups, _FOLDS, seed)
     folds = [np.flatnonzero(fold_of == fold) for fold in np.unique(fold_of)]
-    basis = _kernel_basis(rows, np.random.default_rng(seed))
-    parts = [basis[fold] for fold in folds]
-    del basis
+    parts = _kernel_basis(rows, folds, np.random.default_rng(seed))
 
     grams = [_gram(part * np.sqrt(weights[fold, None])) for part, fold in zip(parts, folds, strict=True)]
     total = np.sum(grams, axis=0, dtype=np.float64) + _RIDGE * weights.mean().clip(1) * np.eye(len(grams[0]))
@@ -113,21 +125,27 @@ def _describe(batch: "Batch", out: "Rows") -> None:
     describe_views([view(**(one_cell | options)) for options in _VIEWS], batch, out[:, _SIZE_COLUMNS:])
 
 
-def _kernel_basis(rows: "Rows", rng: np.random.Generator) -> "Rows":
-    """Nystrom features of a Gaussian kernel in which every view weighs the same."""
-    rows = rows - rows.mean(axis=0)
-    rows[:, :_SIZE_COLUMNS] /= np.maximum(rows[:, :_SIZE_COLUMNS].std(axis=0), 0.05)
-    for block in np.split(rows, _EDGES[1:-1], axis=1):
-        block /= np.sqrt(max(np.einsum("ij,ij->i", block, block).mean() * (len(_EDGES) - 1), 1e-6))
-    chosen = rng.permutation(len(rows))[:_LANDMARKS]
-    norms = np.einsum("ij,ij->i", rows, rows)
-    kernel = rows @ (2 * rows[chosen]).T
-    kernel -= norms[:, None]
-    kernel -= norms[chosen]
-    kernel *= _GAMMA
-    np.exp(kernel, out=kernel)
-    root = np.linalg.cholesky(kernel[chosen] + 1e-3 * np.eye(len(chosen)))
-    return kernel @ np.linalg.inv(root).T.astype(np.float32)
+def _kernel_basis(rows: "AnyRows", folds: list[NDArray[np.intp]], rng: np.random.Generator) -> list["Rows"]:
+    """For each fold, Nystrom features of a Gaussian kernel in which every view weighs the same."""
+    from features.learning.streaming import column_moments, row_blocks
+
+    mean, variances = column_moments(rows)
+    gains = np.ones(len(mean))
+    gains[:_SIZE_COLUMNS] /= np.maximum(variances[:_SIZE_COLUMNS], 0.05**2)
+    for start, end in pairwise(_EDGES):
+        gains[start:end] /= max(gains[start:end] @ variances[start:end] * (len(_EDGES) - 1), 1e-6)
+    centre, scale = mean.astype(np.float32), np.sqrt(_GAMMA * gains).astype(np.float32)
+    chosen = rows[rng.permutation(len(rows))[:_LANDMARKS]]
+    landmarks = (chosen - centre) * scale
+    landmark_norms = np.einsum("ij,ij->i", landmarks, landmarks)
+
+    def kernel(block: "Rows") -> "Rows":
+        block = (block - centre) * scale
+        return np.exp(2 * block @ landmarks.T - np.einsum("ij,ij->i", block, block)[:, None] - landmark_norms)
+
+    root = np.linalg.cholesky(kernel(chosen) + 1e-3 * np.eye(len(chosen)))
+    whiten = np.linalg.inv(root).T.astype(np.float32)
+    return [np.concatenate([kernel(block) @ whiten for _, block in row_blocks(rows, fold)]) for fold in folds]
 
 
 def _gram(part: "Rows") -> "Rows":

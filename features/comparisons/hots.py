@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import exp, sqrt
 from typing import Any, Self
+from zlib import crc32
 
 import numpy as np
 from numba import njit
@@ -50,8 +51,8 @@ class Hots(SvmMethod):
     def fit(self, samples: Sequence[Events], labels: ArrayLike, groups: ArrayLike | None = None) -> Self:
         self._encode(samples, labels, groups)
         rng = np.random.default_rng(parameters.whole("seed", self.seed, 0))
-        teaching = [samples[index] for index in rng.permutation(len(samples))[:_TEACHING_SAMPLES]]
-        batch = pack([events[: _TEACHING_EVENTS // len(teaching)] for events in teaching])
+        teaching = rng.permutation(len(samples))[:_TEACHING_SAMPLES]
+        batch = pack([samples[index][: _TEACHING_EVENTS // len(teaching)].copy() for index in teaching])
         channels = self._polarities(batch)
         self.prototypes_: list[Prototypes] = []
         for layer, shape in enumerate(progress(self._shapes(), "Learning prototypes")):
@@ -76,6 +77,9 @@ class Hots(SvmMethod):
     def restore(self, weights: Weights) -> None:
         self.prototypes_ = [shaped(weights, f"layer{layer}", *shape) for layer, shape in enumerate(self._shapes())]
         super().restore(weights)
+
+    def _features_name(self) -> str:
+        return f"{super()._features_name()} {[crc32(values.tobytes()) for values in self.prototypes_]}"
 
     def _polarities(self, batch: Batch) -> NDArray[np.int16]:
         require_fit(batch, parameters.canvas(self.canvas_wh))

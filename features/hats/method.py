@@ -11,14 +11,17 @@ from numpy.typing import ArrayLike, NDArray
 from features.hats.transformer import HATS, HatsOptions
 from features.hats.views import describe_views, view
 from features.learning import parameters
-from features.learning.batches import Batch, Rows, map_batches, zero_rows
+from features.learning.batches import Batch, Rows, pack
 from features.learning.placement import mirror
-from features.learning.svm import DEFAULT_COST, NOISE, Linear, spread
+from features.learning.streaming import LazySamples
+from features.learning.svm import DEFAULT_COST, NOISE, Linear, SvmTrainer
 from features.learning.svm_method import SvmMethod
 from features.method import Weights
 from ncars_tools.datasets.groups import validation_split
 from ncars_tools.events import Events
 from ncars_tools.progress import progress
+
+_LEAST_VARIANCE = 1e-9  # a descriptor that hardly varies holds rounding errors, which must not be blown up
 
 # docs/methods.md gives the source of each.
 _PRESETS: dict[str, dict[str, Any]] = {
@@ -65,24 +68,19 @@ class TunedHatsSvm(SvmMethod):
     def fit(self, samples: Sequence[Events], labels: ArrayLike, groups: ArrayLike | None = None) -> Self:
         targets, groups = self._encode(samples, labels, groups)
         train, held_out = validation_split(targets, groups, seed=self.seed)
-        blocks, scales = self._scaled_views(samples)
-        self.views_, merit = self._pick_views(blocks, targets, train, held_out)
-        scale = np.concatenate([scales[name] for name in self.views_])
+        count, candidates = len(samples), self._candidates()
+        self.views_ = list(candidates)
+        with_mirror_images = LazySamples(partial(_sample_or_mirror_image, samples), range(2 * count))
+        trainer = self._trainer(with_mirror_images, np.tile(targets, 2))
+        view_of_column = np.repeat(self.views_, [hats.row_length for hats in candidates.values()])
+        self.views_, merit = self._pick_views(trainer, view_of_column, train, held_out)
+        _weigh_views(trainer, view_of_column, self.views_)
 
-        rows = zero_rows(2 * len(samples), self.row_length)
-        originals, mirrored = np.split(rows, 2)
-        np.concatenate([blocks[name] for name in self.views_], axis=1, out=originals)
-        del blocks  # before the second half of `rows` takes up memory
-        reflect = partial(_describe_mirrored, self._chosen())
-        map_batches(reflect, samples, self.row_length, jobs=self.jobs, scheduler=self.scheduler, out=mirrored)
-        mirrored *= scale
-
-        trainer = self._trainer(rows, np.tile(targets, 2))
-        both = np.concatenate([train, train + len(samples)])
+        both = np.concatenate([train, train + count])
         self.mirror_ = trainer.can_judge(held_out) and trainer.judge(DEFAULT_COST, both, held_out).merit > merit - NOISE
         self.cost_ = self._choose_cost(trainer, both if self.mirror_ else train, held_out)
-        linear = trainer.fit(self.cost_, np.arange(len(samples) * (2 if self.mirror_ else 1)))
-        self.linear_ = Linear(linear.weights * scale, linear.biases)
+        linear = trainer.fit(self.cost_, np.arange(count * (2 if self.mirror_ else 1)))
+        self.linear_ = Linear(linear.weights.compress(np.isin(view_of_column, self.views_), axis=1), linear.biases)
         return self
 
     def weights(self) -> Weights:
@@ -97,30 +95,18 @@ class TunedHatsSvm(SvmMethod):
     def details(self, samples: Sequence[Events]) -> dict[str, Any]:
         return {**super().details(samples), "descriptors": self.views_, "mirror_images": self.mirror_}
 
-    def _scaled_views(self, samples: Sequence[Events]) -> tuple[dict[str, Rows], dict[str, Rows]]:
-        """Every candidate's rows, scaled to a spread of 1, and the factor applied to each of their columns."""
-        candidates = self._candidates()
-        self.views_ = list(candidates)
-        edges = np.cumsum([hats.row_length for hats in candidates.values()])[:-1]
-        blocks = dict(zip(candidates, np.split(self.transform(samples), edges, axis=1), strict=True))
-        scales = {name: np.full(block.shape[1], spread(block) ** -0.5, np.float32) for name, block in blocks.items()}
-        for name, block in blocks.items():
-            block *= scales[name]
-        return blocks, scales
-
     def _pick_views(
-        self, blocks: dict[str, Rows], targets: NDArray[np.intp], train: NDArray[np.intp], held_out: NDArray[np.intp]
+        self, trainer: SvmTrainer, view_of_column: NDArray[np.str_], train: NDArray[np.intp], held_out: NDArray[np.intp]
     ) -> tuple[list[str], float]:
         """Each descriptor usually helps, so one is left out only if validation is clearly against it."""
         chosen: list[str] = []
         merit = 0.0
-        for name in progress(list(blocks), "Choosing descriptors"):
-            trainer = self._trainer(np.concatenate([blocks[each] for each in [*chosen, name]], axis=1), targets)
-            if not trainer.can_judge(held_out):
-                return list(blocks), merit
+        if not trainer.can_judge(held_out):
+            return self.views_, merit
+        for name in progress(self.views_, "Choosing descriptors"):
+            _weigh_views(trainer, view_of_column, [*chosen, name])
             if (tried := trainer.judge(DEFAULT_COST, train, held_out).merit) > merit - NOISE:
                 chosen, merit = [*chosen, name], tried
-            del trainer
         return chosen, merit
 
     def _chosen(self) -> list[HATS]:
@@ -148,6 +134,18 @@ class TunedHatsSvm(SvmMethod):
         }
 
 
-def _describe_mirrored(views: list[HATS], batch: Batch, out: Rows) -> None:
+def _sample_or_mirror_image(samples: Sequence[Events], index: int) -> Events:
+    if index < len(samples):
+        return samples[index]
+    batch = pack([samples[index - len(samples)]])
     mirror(*batch)
-    describe_views(views, batch, out)
+    return batch.events
+
+
+def _weigh_views(trainer: SvmTrainer, view_of_column: NDArray[np.str_], names: list[str]) -> None:
+    """Train on these descriptors alone, each scaled to a total variance of 1."""
+    gains = np.zeros(len(view_of_column))
+    for name in names:
+        columns = view_of_column == name
+        gains[columns] = 1 / max(trainer.variances[columns].sum(), _LEAST_VARIANCE)
+    trainer.weigh_columns(gains)

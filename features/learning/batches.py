@@ -1,6 +1,6 @@
 """Samples made ready for compiled code: checked, packed into batches, and placed on a canvas."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -76,41 +76,53 @@ def extents(samples: Sequence[Events]) -> NDArray[np.int64]:
     return map_batches(lambda batch, out: np.copyto(out, batch.sizes), samples, 2).astype(np.int64)
 
 
-def zero_rows(count: int, row_length: int) -> Rows:
-    try:
-        return np.zeros((count, row_length), np.float32)
-    except MemoryError:
-        raise DatasetError(f"{count:,} rows of {row_length:,} values do not fit in memory. Use larger cells.") from None
-
-
 def map_batches(
     describe: Describe,
-    samples: Sequence[Events],
+    samples: Iterable[Events],
+    row_length: int,
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Rows:
+    """One row a sample, which `describe(batch, zeros)` fills in.
+
+    The batches run on `jobs` threads, or on the cluster of `scheduler`. Only a few are in memory at a time.
+    """
+    if isinstance(samples, np.ndarray) and samples.dtype.names and samples.ndim == 1:
+        raise FormatError("Expected a list of samples, but this is one event array. Pass [events].")
+    samples = samples if isinstance(samples, Sized) else list(samples)
+    try:
+        out = np.zeros((count := len(samples), row_length), np.float32)
+    except MemoryError:
+        raise DatasetError(f"{count:,} rows of {row_length:,} values do not fit in memory. Use larger cells.") from None
+    if count == 1 and not scheduler:
+        describe(pack(list(samples)), out)
+        return out
+    with progress(None, "Features", total=count, unit=" samples", delay=_SHOW_PROGRESS_AFTER_S) as bar:
+        done = 0
+        # Threads write straight into the result; a cluster's workers have to send their rows back.
+        into = None if scheduler else out
+        for rows in describe_batches(describe, samples, row_length, jobs=jobs, scheduler=scheduler, out=into):
+            if scheduler:
+                out[done : done + len(rows)] = rows
+            done += len(rows)
+            bar.update(len(rows))
+    return out
+
+
+def describe_batches(
+    describe: Describe,
+    samples: Iterable[Events],
     row_length: int,
     *,
     jobs: int | None = None,
     scheduler: str | None = None,
     out: Rows | None = None,
-) -> Rows:
-    """One row a sample, which `describe(batch, zeros)` fills in. The batches run in parallel. `out` must be zero."""
-    if isinstance(samples, np.ndarray) and samples.dtype.names and samples.ndim == 1:
-        raise FormatError("Expected a list of samples, but this is one event array. Pass [events].")
-    samples = list(samples)
+) -> Iterator[Rows]:
+    """The rows of `map_batches`, a batch at a time. Given `out`, which is zero, they are stretches of it."""
     jobs = None if jobs is None else parameters.whole("jobs", jobs, 1)
-    out = zero_rows(len(samples), row_length) if out is None else out
-    spans = list(_spans(samples))
-    if len(spans) == 1 and not scheduler:
-        describe(pack(samples), out)
-        return out
-    # Threads write straight into the result; a cluster's workers have to send their rows back.
-    work = ((samples[span], None if scheduler else out[span]) for span in spans)
-    results = ordered_map(partial(_describe, describe, row_length), work, jobs=jobs, scheduler=scheduler)
-    with progress(None, "Features", total=len(samples), unit=" samples", delay=_SHOW_PROGRESS_AFTER_S) as bar:
-        for span, rows in zip(spans, results, strict=True):
-            if scheduler:
-                out[span] = rows
-            bar.update(len(rows))
-    return out
+    work = ((batch, out if out is None else out[start : start + len(batch)]) for start, batch in _batches(samples))
+    return ordered_map(partial(_describe, describe, row_length), work, jobs=jobs, scheduler=scheduler)
 
 
 def _describe(describe: Describe, row_length: int, work: tuple[list[Events], Rows | None]) -> Rows:
@@ -120,13 +132,18 @@ def _describe(describe: Describe, row_length: int, work: tuple[list[Events], Row
     return rows
 
 
-def _spans(samples: list[Events]) -> Iterator[slice]:
+def _batches(samples: Iterable[Events]) -> Iterator[tuple[int, list[Events]]]:
+    """The samples of each batch, after the index of its first."""
     start = events = 0
-    for end, sample in enumerate(samples, 1):
+    batch: list[Events] = []
+    for sample in samples:
+        batch.append(sample)
         events += getattr(sample, "size", 0)
-        if end - start == _BATCH_SAMPLES or events >= _BATCH_EVENTS or end == len(samples):
-            yield slice(start, end)
-            start, events = end, 0
+        if len(batch) == _BATCH_SAMPLES or events >= _BATCH_EVENTS:
+            yield start, batch
+            start, events, batch = start + len(batch), 0, []
+    if batch:
+        yield start, batch
 
 
 def _is_column_of(sample: Any, dtype: np.dtype[Any]) -> bool:

@@ -18,17 +18,17 @@ from features.learning.augmentation import Augmentation, augment
 from features.learning.batches import Batch, Rows, map_batches, pack, unpack
 from features.learning.loop import Run, train
 from features.learning.placement import mirror
+from features.learning.streaming import LazySamples
 from features.method import Method, Weights, as_decision
 from ncars_tools.datasets.groups import validation_split
 from ncars_tools.errors import ModelError, SettingsError
 from ncars_tools.events import Events
 from ncars_tools.hardware import limit_threads
+from ncars_tools.progress import progress
 
 _LABEL_SMOOTHING = 0.05
 # A tiny dataset gets smaller batches, or it would be done after a handful of steps.
 _FEWEST_BATCHES = 8
-# These say where a run takes place, not what it computes.
-_PLACE_PARAMETERS = ("checkpoint", "device", "jobs")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -48,7 +48,7 @@ class NetworkMethod(Method):
     augmentation: ClassVar[Augmentation]
 
     canvas_wh: tuple[int, int] = (120, 100)
-    epochs: int = 60
+    epochs: int | None = 60
     batch_size: int = 64
     validation_share: float = 0.08
     flips: bool = True
@@ -62,6 +62,7 @@ class NetworkMethod(Method):
 
     def fit(self, samples: Sequence[Events], labels: ArrayLike, groups: ArrayLike | None = None) -> Self:
         self._check_parameters()
+        epochs = self._epochs(len(samples))
         targets, groups = self._encode(samples, labels, groups)
         training, validation = np.arange(len(targets)), np.arange(0)
         if self.validation_share:
@@ -77,17 +78,16 @@ class NetworkMethod(Method):
         def validate() -> dict[str, float]:
             if len(validation) == 0:
                 return {}
-            scores, truth = self._scores([samples[i] for i in validation.tolist()]), targets[validation]
+            scores, truth = self._scores(LazySamples(samples.__getitem__, validation)), targets[validation]
             return {
                 "validation_loss": float(self._loss(torch.from_numpy(scores), torch.from_numpy(truth))),
                 "validation_accuracy": float(np.mean(scores.argmax(axis=1) == truth)),
             }
 
         with self._threads():
-            self.network_ = self.new_network(len(self.classes_))
+            self.network_ = self._starting_network()
             run = Run(self.network_, self._optimisers(), self._identity(samples, targets, training))
             checkpoint = Path(self.checkpoint) if self.checkpoint else None
-            epochs = int(self.epochs)
             train(run, losses, validate, epochs, steps, checkpoint=checkpoint, anneal=self._anneals())
         self.history_, self.epoch_ = run.history, run.chosen_epoch
         return self
@@ -121,6 +121,12 @@ class NetworkMethod(Method):
     def _build(self, classes: int) -> nn.Module:
         raise NotImplementedError
 
+    def _starting_network(self) -> nn.Module:
+        return self.new_network(len(self.classes_))
+
+    def _epochs(self, sample_count: int) -> int:
+        return parameters.whole("epochs", self.epochs, 1)
+
     def _optimisers(self) -> list[torch.optim.Optimizer]:
         raise NotImplementedError
 
@@ -147,7 +153,6 @@ class NetworkMethod(Method):
 
     def _check_parameters(self) -> None:
         parameters.canvas(self.canvas_wh)
-        parameters.whole("epochs", self.epochs, 1)
         parameters.whole("batch_size", self.batch_size, 1)
         parameters.whole("seed", self.seed, 0)
         parameters.flag("flips", self.flips)
@@ -176,11 +181,9 @@ class NetworkMethod(Method):
     def _identity(self, samples: Sequence[Events], targets: NDArray[Any], training: NDArray[Any]) -> dict[str, Any]:
         """What makes two runs the same. Looking at every sample also finds a bad one before training starts."""
         digest = zlib.crc32(targets.tobytes() + training.tobytes())
-        for sample in samples:
+        for sample in progress(samples, "Checking the samples", unit=" samples", delay=1):
             digest = zlib.crc32(self._arrange(pack([sample]))[0].view(np.uint8).data, digest)
-        settings = {name: value for name, value in self.get_params().items() if name not in _PLACE_PARAMETERS}
-        plain = {name: np.asarray(value).tolist() for name, value in settings.items()}
-        return {"method": type(self).__name__, "samples": digest, **plain}
+        return {"method": type(self).__name__, "samples": digest, **self.settings()}
 
     def _threads(self) -> AbstractContextManager[None]:
         return limit_threads(None if self.jobs is None else parameters.whole("jobs", self.jobs, 1, 4096))

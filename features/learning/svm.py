@@ -1,11 +1,10 @@
-"""A linear SVM that trains on float32 rows where they lie.
+"""A linear SVM that trains on rows in memory or on disk, a block at a time.
 
 It minimises |w|^2 / 2 + C * sum(max(0, 1 - y (w.x + b))^2), one class against the rest, by dual coordinate descent
-with shrinking (Hsieh et al. 2008), as liblinear does. liblinear would first copy the rows at 16 bytes a value.
+with shrinking (Hsieh et al. 2008), as liblinear does. liblinear needs all rows in memory, at 16 bytes a value.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numba import njit
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
 from features.learning.batches import Rows
+from features.learning.streaming import AnyRows, column_moments, row_blocks
 from features.method import best_class
 from ncars_tools.parallel import ordered_map
 from ncars_tools.progress import progress
@@ -27,6 +27,7 @@ NOISE = 0.002
 _MIN_HELD_OUT = 20
 _TOLERANCE = 0.1
 _MAX_PASSES = 200
+_PASSES_BETWEEN_WHOLE_ONES = 20
 
 
 @dataclass(frozen=True)
@@ -51,27 +52,35 @@ class Trial:
 
 
 class SvmTrainer:
-    """Fits one set of rows at several costs, each fit starting from the one before. It centres `rows` in place."""
+    """Fits one set of rows at several costs, each fit starting from the one before. The rows are left as they are."""
 
-    def __init__(self, rows: Rows, targets: NDArray[np.intp], *, seed: int = 0, jobs: int | None = None) -> None:
+    def __init__(self, rows: AnyRows, targets: NDArray[np.intp], *, seed: int = 0, jobs: int | None = None) -> None:
         self._rows, self._targets, self._seed, self._jobs = rows, targets, seed, jobs
-        self._mean = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
-        rows -= self._mean
-        self._norms = np.einsum("ij,ij->i", rows, rows).astype(np.float64)
-        self._spread = float(self._norms.mean()) or 1.0
+        mean, self.variances = column_moments(rows)
+        self._mean = mean.astype(np.float32)
         self._classes = [1] if targets.max() == 1 else list(range(targets.max() + 1))
-        self._duals = np.zeros((len(self._classes), len(rows)))
+        self._duals, self._spread = np.zeros((len(self._classes), len(rows))), 1.0
+        self.weigh_columns(np.ones(rows.shape[1]))
+
+    def weigh_columns(self, gains: NDArray[np.float64]) -> None:
+        """From now on, fit as if each column were scaled by the root of its gain. A gain of 0 leaves it out."""
+        spread = float(gains @ self.variances) or 1.0
+        self._duals *= self._spread / spread
+        self._gains, self._spread = gains.astype(np.float32), spread
 
     def fit(self, cost: float, subset: NDArray[np.intp] | None = None) -> Linear:
-        model = self._fit_centred(cost, np.arange(len(self._rows)) if subset is None else subset)
-        return Linear(model.weights, model.biases - model.weights @ self._mean)
+        indices = np.arange(len(self._rows)) if subset is None else subset
+        planes = ordered_map(lambda plane: self._solve(plane, cost, indices), range(len(self._duals)), jobs=self._jobs)
+        weights, biases = map(np.stack, zip(*planes, strict=True))
+        return Linear(weights, (biases - weights @ self._mean).astype(np.float32))
 
     def can_judge(self, held_out: NDArray[np.intp]) -> bool:
         """Whether a score on these rows would be more than noise."""
         return len(held_out) >= _MIN_HELD_OUT and len(np.unique(self._targets[held_out])) > 1
 
     def judge(self, cost: float, train: NDArray[np.intp], held_out: NDArray[np.intp]) -> Trial:
-        scores, targets = self._fit_centred(cost, train).scores(self._rows)[held_out], self._targets[held_out]
+        model, targets = self.fit(cost, train), self._targets[held_out]
+        scores = np.concatenate([model.scores(block) for _, block in row_blocks(self._rows, held_out)])
         accuracy = float(np.mean(best_class(scores) == targets))
         return Trial(cost, accuracy, float(roc_auc_score(targets, scores)) if scores.ndim == 1 else accuracy)
 
@@ -90,90 +99,88 @@ class SvmTrainer:
                 break
         return min(equals, key=lambda trial: abs(np.log(trial.cost / DEFAULT_COST)))
 
-    def _fit_centred(self, cost: float, subset: NDArray[np.intp]) -> Linear:
-        def solve(index: int) -> tuple[NDArray[np.float32], float]:
-            signs = np.where(self._targets == self._classes[index], 1.0, -1.0)
-            order = np.array(subset, np.int64)
-            rng = np.random.default_rng(self._seed)
-            return _descend(self._rows, self._norms, signs, order, self._duals[index], cost, self._spread, rng)
+    def _solve(self, plane: int, cost: float, subset: NDArray[np.intp]) -> tuple[NDArray[np.float32], float]:
+        """The weights and bias of one class, for rows measured from their mean."""
+        signs, duals = np.where(self._targets == self._classes[plane], 1.0, -1.0), self._duals[plane]
+        rng, weights = np.random.default_rng(self._seed), np.zeros(self._rows.shape[1], np.float32)
+        for indices, block in row_blocks(self._rows, subset[duals[subset] > 0]):
+            _add_rows(weights, block, duals[indices] * signs[indices], self._mean, self._gains)
+        bias = float(duals[subset] @ signs[subset]) * self._spread
 
-        weights, biases = zip(*ordered_map(solve, range(len(self._classes)), jobs=self._jobs), strict=True)
-        return Linear(np.stack(weights), np.array(biases, np.float32))
-
-
-def spread(rows: Rows) -> float:
-    """The rows' mean squared distance from their mean, or 1 if they are all the same."""
-    mean = rows.mean(axis=0, dtype=np.float64)
-    squares = np.einsum("ij,ij->", rows, rows, dtype=np.float64) / len(rows)
-    return float(squares - mean @ mean) if squares - mean @ mean > 1e-9 * squares else 1.0
+        # A row that lies well beyond the margin is passed over, until the rest have settled.
+        active, shrink_above, gradients = subset, np.inf, np.zeros(len(duals))
+        columns, ridge = (self._mean, self._gains, self._spread), self._spread / (2 * cost)
+        for passes in range(1, _MAX_PASSES):
+            was_free = duals[active] > 0
+            for indices, block in row_blocks(self._rows, rng.permutation(active)):
+                bias = _descend(block, indices, signs, duals, gradients, weights, bias, *columns, ridge)
+            found = gradients[active]
+            moving = found[was_free | (found < 0)]
+            highest, lowest = moving.max(initial=0), moving.min(initial=0)
+            has_settled = highest - lowest <= _TOLERANCE
+            if has_settled and len(active) == len(subset):
+                break
+            if has_settled or passes % _PASSES_BETWEEN_WHOLE_ONES == 0:
+                active, shrink_above = subset, np.inf
+            else:
+                active, shrink_above = active[was_free | (found <= shrink_above)], highest or np.inf
+        return weights, bias
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _dot(a: NDArray[np.float32], b: NDArray[np.float32]) -> float:
-    total = np.float32(0)
-    for index in range(len(a)):
-        total += a[index] * b[index]
-    return float(total)
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def _add(weights: NDArray[np.float32], row: NDArray[np.float32], scale: float) -> None:
-    for index in range(len(row)):
-        weights[index] += np.float32(scale) * row[index]
-
-
-@njit(cache=True, nogil=True)
-def _products(rows: Rows, weights: NDArray[np.float32]) -> NDArray[np.float32]:
+def _products(rows: Rows, weights: Rows) -> Rows:
     # Not BLAS: this runs inside worker threads, which should not each start more.
     out = np.empty((len(rows), len(weights)), np.float32)
     for row in range(len(rows)):
-        for column in range(len(weights)):
-            out[row, column] = _dot(rows[row], weights[column])
+        for plane in range(len(weights)):
+            total = np.float32(0)
+            for column in range(rows.shape[1]):
+                total += rows[row, column] * weights[plane, column]
+            out[row, plane] = total
     return out
 
 
-@njit(cache=True, nogil=True)
-def _descend(
-    rows: Rows,
-    norms: NDArray[np.float64],
-    signs: NDArray[np.float64],
-    order: NDArray[np.int64],
-    duals: NDArray[np.float64],
-    cost: float,
-    spread: float,
-    rng: Any,
-) -> tuple[NDArray[np.float32], float]:
-    """Improve `duals` for the rows in `order`. The bias is the weight of a constant column as long as a typical row."""
-    ridge = spread / (2 * cost)
-    weights, bias = np.zeros(rows.shape[1], np.float32), 0.0
-    for row in order:
-        if duals[row]:
-            _add(weights, rows[row], duals[row] * signs[row])
-            bias += duals[row] * signs[row] * spread
+@njit(cache=True, nogil=True, fastmath=True)
+def _add_row(weights: Rows, row: Rows, factor: float, mean: Rows, gains: Rows) -> None:
+    for column in range(len(row)):
+        weights[column] += np.float32(factor) * gains[column] * (row[column] - mean[column])
 
-    active, shrink_above = len(order), np.inf
-    for _ in range(_MAX_PASSES):
-        highest, lowest, position = 0.0, 0.0, 0
-        while position < active:
-            pick = position + int(rng.random() * (active - position))
-            row = order[pick]
-            order[pick], order[position] = order[position], row
-            gradient = signs[row] * (_dot(rows[row], weights) + bias) - 1 + ridge * duals[row]
-            if duals[row] == 0 and gradient > shrink_above:
-                active -= 1
-                order[position], order[active] = order[active], row
-                continue
-            position += 1
-            if duals[row] > 0 or gradient < 0:
-                highest, lowest = max(highest, gradient), min(lowest, gradient)
-                step = max(-gradient / (norms[row] + spread + ridge), -duals[row])
-                duals[row] += step
-                _add(weights, rows[row], step * signs[row])
-                bias += step * signs[row] * spread
-        if highest - lowest > _TOLERANCE:
-            shrink_above = highest if highest > 0 else np.inf
-        elif active == len(order):
-            break
-        else:
-            active, shrink_above = len(order), np.inf
-    return weights, bias
+
+@njit(cache=True, nogil=True)
+def _add_rows(weights: Rows, block: Rows, factors: NDArray[np.float64], mean: Rows, gains: Rows) -> None:
+    for place in range(len(block)):
+        _add_row(weights, block[place], factors[place], mean, gains)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _descend(
+    block: Rows,
+    indices: NDArray[np.intp],
+    signs: NDArray[np.float64],
+    duals: NDArray[np.float64],
+    gradients: NDArray[np.float64],
+    weights: Rows,
+    bias: float,
+    mean: Rows,
+    gains: Rows,
+    spread: float,
+    ridge: float,
+) -> float:
+    """Improve the dual of each row of a block, note the gradient that it had, and return the new bias.
+
+    The bias is the weight of a constant column as long as a typical row.
+    """
+    for place in range(len(block)):
+        row, index = block[place], indices[place]
+        product = norm = np.float32(0)
+        for column in range(len(row)):
+            value = row[column] - mean[column]
+            product += weights[column] * value
+            norm += gains[column] * value * value
+        gradients[index] = signs[index] * (product + bias) - 1 + ridge * duals[index]
+        step = max(-gradients[index] / (norm + spread + ridge), -duals[index])
+        if step != 0:
+            duals[index] += step
+            _add_row(weights, row, step * signs[index], mean, gains)
+            bias += step * signs[index] * spread
+    return bias

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from features.learning import parameters
 from features.learning.batches import Batch, Rows, map_batches
+from features.learning.streaming import feature_rows
 from features.learning.svm import DEFAULT_COST, Linear, SvmTrainer
 from features.method import Method, Weights, shaped
 from ncars_tools.datasets.groups import validation_split
@@ -42,7 +43,7 @@ class SvmMethod(Method):
 
     def fit(self, samples: Sequence[Events], labels: ArrayLike, groups: ArrayLike | None = None) -> Self:
         targets, groups = self._encode(samples, labels, groups)
-        trainer = self._trainer(self.transform(samples), targets)
+        trainer = self._trainer(samples, targets)
         self.cost_ = self._choose_cost(trainer, *validation_split(targets, groups, seed=self.seed))
         self.linear_ = trainer.fit(self.cost_)
         return self
@@ -63,8 +64,15 @@ class SvmMethod(Method):
     def details(self, samples: Sequence[Events]) -> dict[str, Any]:
         return {"features": self.row_length, "cost": self.cost_}
 
-    def _trainer(self, rows: Rows, targets: NDArray[np.intp]) -> SvmTrainer:
-        return SvmTrainer(rows, targets, seed=parameters.whole("seed", self.seed, 0), jobs=self.jobs)
+    def _trainer(self, samples: Sequence[Events], targets: NDArray[np.intp]) -> SvmTrainer:
+        seed, name, length = parameters.whole("seed", self.seed, 0), self._features_name(), self.row_length
+        rows = feature_rows(self.describe, samples, length, name=name, jobs=self.jobs, scheduler=self.scheduler)
+        return SvmTrainer(rows, targets, seed=seed, jobs=self.jobs)
+
+    def _features_name(self) -> str:
+        """All that `describe` depends on, so that rows on disk serve other runs, costs and seeds."""
+        settings = {name: value for name, value in self.settings().items() if name not in ("cost", "seed")}
+        return f"{type(self).__name__} {settings}"
 
     def _choose_cost(self, trainer: SvmTrainer, train: NDArray[np.intp], held_out: NDArray[np.intp]) -> float:
         if self.cost is not None:

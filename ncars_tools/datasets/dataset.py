@@ -32,6 +32,7 @@ class Dataset:
         preset: the name of the published dataset that this is, or is made like, or None.
         canvas_wh: the size that holds every sample, or None if the dataset does not say.
         protocol: the rules that the samples were made under, or None.
+        slow_to_read: whether reading a sample is work enough to be worth several threads.
     """
 
     def __init__(
@@ -58,6 +59,7 @@ class Dataset:
         self.preset = catalog.description.preset
         self.canvas_wh = catalog.description.canvas_wh
         self.protocol = catalog.description.protocol
+        self.slow_to_read = catalog.threaded
         self.rows = [catalog.rows[index] for index in self._indices]
         self.paths = [row["path"] for row in self.rows]
         self.splits = [row["split"] for row in self.rows]

@@ -3,7 +3,7 @@ import pytest
 from sklearn.datasets import make_classification
 from sklearn.svm import LinearSVC
 
-from features.learning.svm import DEFAULT_COST, SvmTrainer, spread
+from features.learning.svm import DEFAULT_COST, SvmTrainer
 
 
 def problem(classes, count=400):
@@ -12,13 +12,15 @@ def problem(classes, count=400):
 
 
 @pytest.mark.parametrize("classes", [2, 4])
-def test_it_finds_liblinear_s_solution(classes):
+def test_it_finds_liblinear_s_solution(classes, monkeypatch):
+    monkeypatch.setattr("features.learning.svm._TOLERANCE", 1e-3)
+    monkeypatch.setattr("features.learning.svm._MAX_PASSES", 2000)
     rows, targets = problem(classes)
-    centred, scale = rows - rows.mean(axis=0), spread(rows)
+    centred, scale = rows - rows.mean(axis=0), rows.var(axis=0).sum()
     trainer = SvmTrainer(rows.copy(), targets)
     for cost in (3.0, 0.3, 10.0):  # each fit starts from the one before
         theirs = LinearSVC(C=cost / scale, intercept_scaling=scale**0.5, tol=1e-8).fit(centred, targets)
-        np.testing.assert_allclose(trainer.fit(cost).scores(rows), theirs.decision_function(centred), atol=0.05)
+        np.testing.assert_allclose(trainer.fit(cost).scores(rows), theirs.decision_function(centred), atol=2e-3)
 
 
 def test_one_cost_suits_rows_of_any_scale():
