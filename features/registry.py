@@ -13,6 +13,7 @@ METHODS = {
     "hats-tuned": ("features.hats.method", "TunedHatsSvm"),
     "dts-snn": ("features.dts.method", "DtsSnn"),
     "cnn": ("features.cnn.method", "Cnn"),
+    "resnet18": ("features.cnn.resnet", "ResNet18"),
     "hots": ("features.comparisons.hots", "Hots"),
     "hfirst": ("features.comparisons.hfirst", "HFirst"),
     "gabor-snn": ("features.comparisons.hfirst", "GaborSnn"),

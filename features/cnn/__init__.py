@@ -1,1 +1,1 @@
-"""A small convolutional network on pictures of the events."""
+"""Convolutional networks on pictures of the events: a small one of our own, and a pre-trained ResNet-18."""
