@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import re
-import shutil
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,9 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
-from annotate.project import Project, Recording, Sample, sample_id
-from ncars_tools.atomic import atomic_file
-from ncars_tools.datasets.catalog import HDF5_FILE, Catalog, Row
+from annotate.project import ImportedDataset, Project, Sample, sample_id
+from annotate.project.checksums import checksum_of
+from annotate.project.store import IMPORTED_FILE
+from annotate.settings import Settings
+from ncars_tools.atomic import atomic_file, sync_folder
+from ncars_tools.datasets.catalog import Catalog, Row
 from ncars_tools.datasets.hdf5 import write_hdf5
 from ncars_tools.datasets.layouts import read_catalog
 from ncars_tools.errors import ProjectError
@@ -23,6 +25,8 @@ from ncars_tools.events import Events, extent
 from ncars_tools.protocol import BACKGROUND
 
 log = logging.getLogger(__name__)
+
+_COPY_IN_PROGRESS = ".importing.h5"
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +38,7 @@ class _Measures:
     checksum: int
 
 
-def import_dataset(dataset_path: str | PathLike[str], project_folder: str | PathLike[str]) -> Recording:
+def import_dataset(dataset_path: str | PathLike[str], project_folder: str | PathLike[str]) -> ImportedDataset:
     """Add a dataset to a project, which is made if need be. Importing the same samples again changes nothing."""
     source = Path(dataset_path).expanduser().resolve()
     if Path(project_folder).resolve().is_relative_to(source):
@@ -42,54 +46,69 @@ def import_dataset(dataset_path: str | PathLike[str], project_folder: str | Path
     catalog = _with_plain_classes(read_catalog(source))
     project = Project.open_or_create(project_folder)
     with project.exclusive("import again"):
-        _discard_unfinished(project)
+        copy = project.folder / _COPY_IN_PROGRESS
         try:
-            return _import(project, catalog, source)
+            return _import(project, catalog, source, copy)
         except OSError as error:
             raise ProjectError(
                 f"{source} could not be copied into {project.folder}: {error}. Nothing was added. "
                 "Check the permissions and the free space, then run the command again."
             ) from None
         finally:
-            _discard_unfinished(project)
+            copy.unlink(missing_ok=True)
 
 
-def _import(project: Project, catalog: Catalog, source: Path) -> Recording:
-    earlier = project.recordings()
+def _import(project: Project, catalog: Catalog, source: Path, copy: Path) -> ImportedDataset:
     classes = catalog.description.classes
     unknown = [label for label in classes if label not in project.settings.labels]
-    if unknown and earlier:
+    if unknown and project.names():
         raise ProjectError(
             f"{source} has the class {unknown[0]!r}, but {project.folder} has only "
             f"{', '.join(project.settings.labels)}. Import it into a new project."
         )
-    stem = source.stem if source.is_file() else source.name
-    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-    name = next(name for name in names if all(name != other.name for other in earlier))
-    recording = project.save_recording(Recording(name, "dataset", str(source), "", 0, 0))
-    measures = _copy_events(catalog, project.data_folder(recording) / HDF5_FILE)
-
+    measures = _copy_events(catalog, copy)
     fingerprint = _fingerprint(catalog.rows, measures)
-    for other in earlier:
-        if other.fingerprint == fingerprint:
-            log.info("%s was imported before. Nothing has changed.", source)
-            return other
-        if other.source == str(source):
-            raise ProjectError(f"{source} has changed since it was imported. Import it into a new project.")
+    before = next((each for each in project.imports().values() if each.fingerprint == fingerprint), None)
+    if before and project.is_whole(before.folder):
+        log.info("%s was imported before. Nothing has changed.", source)
+        return before
+    if not before and any(each.source == str(source) for each in project.imports().values()):
+        raise ProjectError(f"{source} has changed since it was imported. Import it into a new project.")
+
+    name = before.name if before else _free_name(project, source, fingerprint)
     samples = _samples(name, catalog.rows, measures)
-    if {sample.sample_id for sample in samples} & {sample.sample_id for sample in project.samples()}:
+    held = {sample.sample_id for sample in samples} & {sample.sample_id for sample in project.samples()}
+    if before and len(held) != len(samples):
+        raise ProjectError(f"To rebuild {name}, import it from where it first came: {before.source}.")
+    if held and not before:
         raise ProjectError(f"{project.folder} already holds samples of {source}. Import it into a new project.")
 
-    width, height = np.max([catalog.description.canvas_wh or (1, 1), *(s.size_wh for s in samples)], axis=0).tolist()
-    end_us = max(each.last_us - each.first_us for each in measures) + 1
-    details = {"classes": classes, "samples": len(samples)}
-    recording = replace(recording, fingerprint=fingerprint, width=width, height=height, end_us=end_us, details=details)
+    checksum = checksum_of(copy)
+    dataset = ImportedDataset(name, str(source), fingerprint, f"imports/{checksum.digest}", classes, len(samples))
+    folder = project.data_folder(dataset.folder)
+    folder.path.mkdir(parents=True, exist_ok=True)
+    copy.replace(folder.path / IMPORTED_FILE)
+    sync_folder(folder.path)
+    folder.checksums[IMPORTED_FILE] = checksum
     with project.transaction():
         if unknown:
             wanted: dict[str, tuple[str, ...]] = {label: (label,) for label in classes if label != BACKGROUND}
-            project.record_settings(replace(project.settings, classes=wanted))
+            project.record_settings(Settings(wanted))
+        project.save_checksums(dataset.folder)
+        project.save_import(dataset)
         project.add_samples(samples)
-        return project.save_recording(replace(recording, stage="done"))
+    project.discard_folders([before.folder] if before else [])
+    return dataset
+
+
+def _free_name(project: Project, source: Path, fingerprint: str) -> str:
+    """A dataset that was removed gets its name back, and so its verdicts. No other dataset may have that name."""
+    removed = project.removed_imports()
+    taken = {*project.imports(), *removed, *(entry.name for entry in project.entries())}
+    stem = source.stem if source.is_file() else source.name
+    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+    own = (name for name, earlier in removed.items() if earlier == fingerprint)
+    return next(own, None) or next(name for name in names if name not in taken)
 
 
 def _copy_events(catalog: Catalog, path: Path) -> list[_Measures]:
@@ -127,6 +146,7 @@ def _samples(name: str, rows: list[Row], measures: list[_Measures]) -> list[Samp
                 track=None,
                 box_us=(measured.first_us + measured.last_us) // 2,
                 start_us=measured.first_us,
+                end_us=measured.last_us + 1,
                 events=measured.events,
                 xyxy=(0, 0, width, height),
                 position=position,
@@ -160,11 +180,3 @@ def _with_plain_classes(catalog: Catalog) -> Catalog:
         plain[label] = word
     rows = [row | {"label": plain[row["label"]]} for row in catalog.rows]
     return replace(catalog, description=replace(catalog.description, classes=tuple(plain.values())), rows=rows)
-
-
-def _discard_unfinished(project: Project) -> None:
-    for recording in project.recordings():
-        if recording.kind == "dataset" and recording.stage != "done":
-            shutil.rmtree(project.data_folder(recording), ignore_errors=True)
-            with project.transaction() as db:
-                db.execute("DELETE FROM recordings WHERE id = ?", (recording.id,))

@@ -41,10 +41,10 @@ def _instant(project: Project, samples: list[Sample], whole: list[Sample]) -> li
         key=lambda at: (0 < backgrounds_at[at] <= _MOST_BACKGROUNDS, area_at[at]),
     )
     recording = project.recording(name)
-    shown = project.samples("recording = ? AND box_us = ?", name, box_us)
+    shown = project.samples(recording=name, box_us=box_us)
     objects = [sample.xyxy for sample in shown if sample.label != BACKGROUND]
     backgrounds = [sample.xyxy for sample in shown if sample.label == BACKGROUND]
-    events = project.events(recording, shown[0].start_us, shown[0].start_us + project.settings.protocol.window_us)
+    events = project.events(recording, shown[0].start_us, shown[0].end_us)
     pictures = project.frame(recording, box_us), draw_events(events, recording.sensor_wh)
     return [draw_boxes(draw_boxes(p, objects), backgrounds, colour=_BACKGROUND_BOX) for p in pictures if p is not None]
 

@@ -1,14 +1,14 @@
 """What is where in a recording, whether a detector or a file of boxes says so."""
 
+import json
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors.numpy import load, save
 
-from annotate.project import ObjectBox
 from annotate.settings import Settings
 
 
@@ -58,15 +58,24 @@ class Scene:
         times = self.objects["t_us"]
         return self.objects[bisect_left(times, first_us) : bisect_right(times, last_us)]
 
-    def object_boxes(self, settings: Settings) -> Iterator[ObjectBox]:
-        labels = {name: settings.label_of(name) for name in set(self.objects["name"])}
-        for first in range(0, len(self.objects), 4096):
-            rows = self.objects[first : first + 4096]
-            rows = rows[rows["role"] <= Role.DOUBTFUL]
-            columns = (rows[key].tolist() for key in ("t_us", "track", "name", "role"))
-            numbers = (rows[key].astype(float).round(3).tolist() for key in ("score", "xyxy"))
-            for t_us, track, name, role, score, xyxy in zip(*columns, *numbers, strict=True):
-                yield ObjectBox(t_us, track, name, labels[name], role == Role.SURE, score, tuple(xyxy))
+    def tracked_at(self, t_us: int) -> Objects:
+        """The sure and the doubtful objects of one instant."""
+        objects = self.between(t_us, t_us)
+        return objects[objects["role"] <= Role.DOUBTFUL]
+
+    def to_bytes(self) -> bytes:
+        """The scene as a project stores it: an array for each column, and each name once."""
+        numbers: dict[str, int] = {}
+        places = [numbers.setdefault(name, len(numbers)) for name in self.objects["name"]]
+        columns = {key: np.ascontiguousarray(self.objects[key]) for key in OBJECT_DTYPE.fields or () if key != "name"}
+        names = np.frombuffer(json.dumps(list(numbers)).encode(), np.uint8)
+        return save(columns | {"name": np.array(places, np.int32), "names": names, "instants": self.instants.copy()})
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Scene":
+        columns = load(content)
+        instants, names = columns.pop("instants"), np.array(json.loads(columns.pop("names").tobytes()), object)
+        return cls(instants, make_objects(len(columns["name"]), **columns | {"name": names[columns["name"]]}))
 
 
 def make_objects(count: int, **columns: object) -> Objects:

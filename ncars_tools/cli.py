@@ -20,6 +20,7 @@ COMMANDS = {
     "import": ("annotate.commands.import_dataset", "Open an existing dataset for review."),
     "review": ("annotate.commands.review", "Check the samples in a browser."),
     "status": ("annotate.commands.status", "Show what a project holds and what is left to do."),
+    "remove": ("annotate.commands.remove", "Take a recording out of a project."),
     "export": ("annotate.commands.export", "Write a project's samples as a dataset."),
     "diff": ("ncars_tools.commands.diff", "Say how two releases of a dataset differ."),
     "convert": ("ncars_tools.commands.convert", "Rewrite a dataset in another layout."),

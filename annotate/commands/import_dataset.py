@@ -17,6 +17,6 @@ def command(dataset: Path, project: Path) -> None:
     """
     from annotate.importing import import_dataset
 
-    recording = import_dataset(dataset, project)
-    click.echo(f"{project} holds the {recording.details['samples']:,} samples of {recording.name}.")
+    imported = import_dataset(dataset, project)
+    click.echo(f"{project} holds the {imported.samples:,} samples of {imported.name}.")
     next_step("review", project)

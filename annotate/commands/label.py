@@ -1,7 +1,9 @@
 """`ncars label`."""
 
+from collections.abc import Sequence
 from itertools import repeat
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -30,10 +32,11 @@ def _parse_masks(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) 
     "--mask", "masks", multiple=True, callback=_parse_masks, metavar="X0,Y0,X1,Y1", help="Keep samples out of here."
 )
 @click.option("--boxes", multiple=True, type=PATH, help="A _bbox.npy or CSV in place of the detector; one a recording.")
-@click.option("--frames", multiple=True, type=PATH, help="A pixel-aligned video or image folder; one a recording.")
+@click.option("--frames", multiple=True, type=PATH, help="A second camera's video or image folder; one a recording.")
 @click.option("--timestamps", multiple=True, type=PATH, help="The time of each of those frames; one a recording.")
+@click.option("--rig", multiple=True, type=PATH, help="That camera's geometry, from `ncars align`; one, or one each.")
 @click.option("--settings", "settings_path", type=PATH, help="A TOML file to take the settings from.")
-@click.option("--redo", is_flag=True, help="After a change of settings or inputs, replace unreviewed proposals.")
+@click.option("--redo", is_flag=True, help="After a change of settings or inputs, propose again. Verdicts carry over.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), help="Seed of all that is random.  [default: 0]")
 @jobs_option
 @scheduler_option
@@ -48,6 +51,7 @@ def command(
     boxes: tuple[Path, ...],
     frames: tuple[Path, ...],
     timestamps: tuple[Path, ...],
+    rig: tuple[Path, ...],
     settings_path: Path | None,
     redo: bool,
     seed: int | None,
@@ -56,9 +60,15 @@ def command(
 ) -> None:
     """Propose samples from recordings, such as NAME_td.dat with NAME_aps.dat beside it.
 
-    Run it again to resume after an interruption, or to add recordings. Reviewers' decisions are never touched.
+    Run it again to resume after an interruption, to add recordings, or to rebuild what is damaged in the project.
     """
-    companions = {"--boxes": boxes, "--frames": frames, "--timestamps": timestamps}
+    companions: dict[str, Sequence[Any]] = {
+        "--boxes": boxes,
+        # Several videos for one recording are the parts of one.
+        "--frames": [frames] if len(recordings) == 1 < len(frames) else frames,
+        "--timestamps": timestamps,
+        "--rig": rig * len(recordings) if len(rig) == 1 else rig,
+    }
     for option, paths in companions.items():
         if paths and len(paths) != len(recordings):
             raise click.UsageError(f"Give {option} once for each recording, in the same order.")
@@ -68,6 +78,7 @@ def command(
         raise click.UsageError("Name at least one RECORDING.")
 
     from annotate.labelling import Drive, label
+    from annotate.project.samples import proposal_counts
     from annotate.settings import read_settings
     from annotate.status import proposal_lines
     from ncars_tools.commands.compiling import announce_compiling
@@ -86,5 +97,5 @@ def command(
         **{key: value for key, value in sampling.items() if value is not None},
     )
     click.echo("\n".join(proposal_lines(project)))
-    if project.db.execute("SELECT 1 FROM samples").fetchone():
+    if proposal_counts(project):
         next_step("review", folder)

@@ -39,7 +39,7 @@ def command(folder: Path, port: int | None, host: str, no_browser: bool) -> None
     if not re.fullmatch(r"[A-Za-z0-9_-]{16,200}", token):
         raise SettingsError(f"{_TOKEN_VARIABLE} must be 16 to 200 letters, digits, - or _. Change it or unset it.")
     project = Project(folder)
-    if not project.recordings():
+    if not project.names():
         raise ProjectError(f"{folder} has nothing to review. Add samples with `ncars label` or `ncars import`.")
     desk = Desk(project)
 

@@ -84,11 +84,11 @@ def _size_only_baseline(rows: list[Row]) -> str:
 
 
 def _origin(project: Project, selection: Selection) -> list[str]:
-    kinds: dict[str, list[str]] = {"drive": [], "dataset": []}
-    for name, recording in selection.recordings.items():
-        seconds = (recording.end_us - recording.start_us) / 1e6
-        length = f": {recording.width} x {recording.height}, {seconds:,.1f} s" if recording.kind == "drive" else ""
-        kinds[recording.kind].append(name + length)
+    drives = selection.recordings.values()
+    sizes = [
+        f"{each.name}: {each.width} x {each.height}, {(each.end_us - each.start_us) / 1e6:,.1f} s" for each in drives
+    ]
+    kinds = {"drive": sizes, "dataset": selection.imports}
     parts = []
     if kinds["dataset"]:
         parts += ["Imported with their own labels, and under their own terms and credit:", _bullets(kinds["dataset"])]

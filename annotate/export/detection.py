@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from annotate.export.frames import Frame
-from annotate.project import ObjectBox, Project, Recording
+from annotate.export.frames import Frame, ObjectBox
+from annotate.project import Project, Recording
 from ncars_tools.datasets.output import Output
 from ncars_tools.formats.boxes import BOX_DTYPE, GEN1_CLASSES, MEGAPIXEL_CLASSES, write_prophesee_boxes
 from ncars_tools.progress import progress
@@ -23,7 +23,7 @@ def write_detection(output: Output, project: Project, frames: list[Frame], forma
     for split in ("train", "test"):
         output.make_folder(f"images/{split}")
     for frame, path in zip(progress(frames, "Writing", unit=" frames"), paths, strict=True):
-        if stored := project.pieces(frame.recording).stored_frame(frame.t_us):
+        if stored := project.frame_pieces(frame.recording).nearest(frame.t_us):
             output.write(path, stored.jpeg)
 
     found = sorted({_class_of(box) for frame in frames for box in frame.boxes})

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from annotate.export.selection import Selection
-from annotate.project import ObjectBox, Project, Recording, Sample
+from annotate.project import Project, Recording, Sample
 from annotate.project.decisions import Outcome
+from annotate.scene import Role
 from ncars_tools.boxes import clip_boxes, iou
 from ncars_tools.errors import ProjectError
 from ncars_tools.protocol import BACKGROUND
@@ -17,6 +18,17 @@ _SAME_OBJECT_IOU = 0.5
 _DOUBTED = "in a frame with a box that review doubts"
 _SHARED = "in a frame that shows a track of the other split"
 _NO_FRAME = "with no gray frame"
+
+
+@dataclass(frozen=True, slots=True)
+class ObjectBox:
+    box_us: int
+    track: int
+    name: str
+    label: str | None
+    sure: bool
+    score: float
+    xyxy: tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
@@ -44,7 +56,10 @@ def select_frames(project: Project, selection: Selection, need_images: bool) -> 
     frames, reasons = [], {}
     for name, split_at in splits.items():
         recording = selection.recordings[name]
-        objects = [box for box in project.objects(recording) if box.sure]
+        sure = project.scene(name).objects[project.scene(name).objects["role"] == Role.SURE]
+        columns = zip(*(sure[key].tolist() for key in ("t_us", "track", "name", "score", "xyxy")), strict=True)
+        label_of = recording.settings.label_of
+        objects = [ObjectBox(t, n, word, label_of(word), True, s, tuple(box)) for t, n, word, s, box in columns]
         boxes, doubted = _reviewed_boxes(objects, reviewed[name], proposals)
         assignment = selection.assignments[name].settle_tracks(
             (box.track, split) for t_us, split in split_at.items() for box in boxes[t_us] if box.track != NO_TRACK
@@ -54,7 +69,7 @@ def select_frames(project: Project, selection: Selection, need_images: bool) -> 
                 reasons[name, t_us] = _DOUBTED
             elif not all(assignment.keeps(box.track, split) for box in boxes[t_us]):
                 reasons[name, t_us] = _SHARED
-            elif not need_images or project.pieces(recording).stored_frame(t_us):
+            elif not need_images or project.frame_pieces(recording).nearest(t_us):
                 frames.append(Frame(recording, t_us, split, list(_on_sensor(boxes[t_us], recording))))
 
     kept = {(frame.recording.name, frame.t_us) for frame in frames}

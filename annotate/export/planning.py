@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from annotate.export.assignments import OTHER, Assignment
 from annotate.project import Recording, Sample
+from annotate.project.splits import OTHER, Assignment
 
 TEST_SHARE = 0.36
 

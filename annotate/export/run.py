@@ -9,13 +9,13 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from annotate.export.assignments import save_assignments
 from annotate.export.card import write_card
 from annotate.export.detection import write_detection
 from annotate.export.frames import Frame, select_frames
 from annotate.export.samples import catalog_of
 from annotate.export.selection import Selection, select
 from annotate.project import Project
+from annotate.project.splits import save_assignments
 from ncars_tools.datasets.catalog import Catalog, TimeUnit
 from ncars_tools.datasets.output import Output, staged_output
 from ncars_tools.datasets.writing import LAYOUTS, Written, check_format, is_single_file, write_layout, write_records

@@ -5,30 +5,24 @@ from dataclasses import dataclass
 from annotate.export.selection import Selection
 from annotate.project import Project
 from annotate.project.decisions import Outcome
-from ncars_tools.datasets.catalog import HDF5_FILE, Catalog, Description, Row
+from ncars_tools.datasets.catalog import Catalog, Description, Row
 from ncars_tools.datasets.hdf5 import read_hdf5
 from ncars_tools.events import Events
 
 
 def catalog_of(project: Project, selection: Selection) -> Catalog:
     """A row's `first_event_us` and `events` are filled in when its sample is read."""
-    imported = {
-        name: read_hdf5(project.data_folder(recording) / HDF5_FILE)
-        for name, recording in selection.recordings.items()
-        if recording.kind == "dataset"
-    }
+    imported = {name: read_hdf5(project.imported_file(name)) for name in selection.imports}
     rows = [_row(outcome, split, imported.get(outcome.sample.recording)) for outcome, split in selection.chosen]
     reader = _Reader(project, selection, imported, rows)
     return Catalog(_description(project, selection, imported, rows), rows, reader, threaded=not imported)
 
 
 def _description(project: Project, selection: Selection, imported: dict[str, Catalog], rows: list[Row]) -> Description:
-    protocol = project.settings.protocol
     sources = [catalog.description for catalog in imported.values()]
-    if len(imported) < len(selection.recordings):
-        sources.append(
-            Description(project.settings.labels, "ncars", (protocol.max_width, protocol.max_height), protocol)
-        )
+    for settings in (each.settings for each in selection.recordings.values()):
+        for rules in map(settings.protocol_of, settings.classes):
+            sources.append(Description(settings.labels, "ncars", (rules.max_width, rules.max_height), rules))
     classes = dict.fromkeys([*(name for source in sources for name in source.classes), *(row["label"] for row in rows)])
     canvases = [source.canvas_wh for source in sources if source.canvas_wh]
     return Description(

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from annotate.export.assignments import OTHER, Assignment, load_assignments
 from annotate.export.planning import Drive, plan
 from annotate.project import Project, Recording, Sample
 from annotate.project.decisions import Outcome, outcomes
 from annotate.project.flags import TOUCHED
+from annotate.project.splits import OTHER, Assignment, load_assignments
 from ncars_tools.errors import ProjectError
 
 log = logging.getLogger(__name__)
@@ -25,20 +25,21 @@ _DRAWN_OVER = "touched by a newly drawn box and not reviewed since"
 class Selection:
     """`chosen` pairs each exported sample with its split. `left_out` counts the others by reason.
 
-    A recording with no assignment is an imported dataset that keeps its own splits.
+    An imported dataset that has no assignment keeps its own splits.
     """
 
     outcomes: list[Outcome]
     chosen: list[tuple[Outcome, str]]
     left_out: Counter[str]
     recordings: dict[str, Recording]
+    imports: list[str]
     assignments: dict[str, Assignment]
 
     def split_lines(self) -> list[str]:
         """How the split was made, a line for each way."""
         whole = defaultdict(list)
         lines = []
-        for name in self.recordings:
+        for name in (*self.recordings, *self.imports):
             assignment = self.assignments.get(name)
             if assignment is None:
                 lines.append(f"{name}: keeps the splits it was imported with")
@@ -61,14 +62,14 @@ def select(project: Project, include_unreviewed: bool, train: Sequence[str], tes
 
     names = {outcome.sample.recording for outcome in wanted} | requested.keys()
     recordings = {each.name: each for each in project.recordings() if each.name in names}
-    for unfinished in (each for each in project.recordings() if each.stage != "done"):
+    for unfinished in project.unfinished():
         log.warning("%s is not finished, and is left out. Run the command that added it again.", unfinished.name)
     # A split is for good, so it is planned on all that review may yet accept. Early in a review that includes the
     # recordings that nobody has reached; later those would leave a finished recording without a test split.
     standing = [outcome.sample for outcome in everything if outcome.state != "rejected"]
     is_early = 2 * len(wanted) < sum(sample.recording in names for sample in standing)
     planned = names | {sample.recording for sample in standing} if is_early else names
-    assignments = _assign(project, {name: project.recording(name) for name in sorted(planned)}, standing, requested)
+    assignments = _assign(project, sorted(planned), standing, requested)
     assignments = {name: each for name, each in assignments.items() if name in names}
 
     window_us = project.settings.protocol.window_us
@@ -82,9 +83,11 @@ def select(project: Project, include_unreviewed: bool, train: Sequence[str], tes
     if not chosen:
         raise ProjectError(_why_nothing(project, left_out))
     # Samples of one window are cut from one read.
-    order = {name: number for number, name in enumerate(recordings)}
+    order = {name: number for number, name in enumerate(project.names())}
     chosen.sort(key=lambda pair: (order[pair[0].sample.recording], pair[0].sample.position, pair[0].sample.start_us))
-    return Selection(everything, chosen, left_out, recordings, assignments)
+    return Selection(
+        everything, chosen, left_out, recordings, [n for n in project.imports() if n in names], assignments
+    )
 
 
 def _state(outcome: Outcome) -> str:
@@ -95,14 +98,14 @@ def _requested(project: Project, train: Sequence[str], test: Sequence[str]) -> d
     if both := set(train) & set(test):
         raise ProjectError(f"{min(both)} is named for both train and test. Choose one.")
     return {
-        project.recording(name).name: Assignment(split, by_user=True)
+        name if name in project.imports() else project.recording(name).name: Assignment(split, by_user=True)
         for split, names in (("train", train), ("test", test))
         for name in names
     }
 
 
 def _assign(
-    project: Project, recordings: dict[str, Recording], standing: list[Sample], requested: dict[str, Assignment]
+    project: Project, recordings: list[str], standing: list[Sample], requested: dict[str, Assignment]
 ) -> dict[str, Assignment]:
     classes, window_us = project.settings.labels, project.settings.protocol.window_us
     samples = defaultdict(list)
@@ -114,9 +117,9 @@ def _assign(
             log.warning("%s moves into %s. Scores on earlier exports are no longer comparable.", name, now.split)
     assignments = earlier | requested
 
-    free = [each for name, each in recordings.items() if each.kind == "drive" and name not in assignments]
+    free = [project.recording(name) for name in recordings if name not in (*assignments, *project.imports())]
     settled = np.zeros((2, len(classes)), np.int64)
-    for name in recordings.keys() - {each.name for each in free}:
+    for name in set(recordings) - {each.name for each in free}:
         for sample in samples[name]:
             if (place := _place(sample, assignments.get(name), window_us)) not in (IN_GAP, ACROSS_GAP):
                 settled[int(place == "test"), classes.index(sample.label)] += 1

@@ -1,6 +1,6 @@
-"""The project: a folder that holds all that review and export need."""
+"""The project: a folder that holds all that review and export need. All SQL is in this package."""
 
-from annotate.project.samples import ObjectBox, Recording, Sample, sample_id
+from annotate.project.records import ImportedDataset, Recording, Run, Sample, sample_id
 from annotate.project.store import Project
 
-__all__ = ["ObjectBox", "Project", "Recording", "Sample", "sample_id"]
+__all__ = ["ImportedDataset", "Project", "Recording", "Run", "Sample", "sample_id"]

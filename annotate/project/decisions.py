@@ -7,7 +7,8 @@ from typing import Literal
 
 from annotate.project.flags import REASONS, TOUCHED, hint_flagger
 from annotate.project.log import Action, Decision, read_actions, read_audit_samples
-from annotate.project.samples import Sample
+from annotate.project.records import Sample
+from annotate.project.samples import changes_since
 from annotate.project.store import Project
 
 State = Literal["unreviewed", "accepted", "rejected", "disputed"]
@@ -61,7 +62,8 @@ class Ledger:
         self._history: defaultdict[str, list[tuple[Action, Decision]]] = defaultdict(list)
         self._undone: set[int] = set()
         self._stacks: defaultdict[tuple[str, str], list[Action]] = defaultdict(list)
-        self._sample_count = self._last_sample = 0
+        self._samples_read = 0
+        self._hint_flags = hint_flagger(project)
 
     def refresh(self) -> list[str]:
         """Read what is new, and return the ids of the samples that came, went or changed."""
@@ -72,7 +74,7 @@ class Ledger:
             changed += self._replay(action)
         changed = list(dict.fromkeys(changed))
         for sample_id in changed:
-            if outcome := self._fold(sample_id):
+            if (sample := self.proposals.get(sample_id)) and (outcome := self.outcome_of(sample)):
                 self.outcomes[sample_id] = outcome
             else:
                 self.outcomes.pop(sample_id, None)
@@ -99,20 +101,29 @@ class Ledger:
         audit = self.latest_audit
         return [each for each in audit.drawn if each not in audit.answers] if audit and audit.state == "open" else []
 
+    def is_in_log(self, sample_id: str) -> bool:
+        return sample_id in self._history
+
+    def outcome_of(self, sample: Sample) -> Outcome | None:
+        """How a sample stands, also one that is no longer current. None if it was drawn, and that was undone."""
+        if sample.sample_id not in self._history:
+            return Outcome(sample, flags=self._hint_flags(sample))
+        history = [(action.reviewer, decision) for action, decision in self.history(sample.sample_id)]
+        first_action, first = self._history[sample.sample_id][0]
+        if first.role == "draw" and first_action.id in self._undone:
+            return None
+        return _outcome(sample, self._hint_flags(sample), history)
+
     def _read_proposals(self) -> list[str]:
-        query = "SELECT (SELECT count(*) FROM samples), (SELECT coalesce(max(id), 0) FROM samples)"
-        count, last = self.project.db.execute(query).fetchone()
-        if (count, last) == (self._sample_count, self._last_sample):
-            return []
-        self._hint_flags = hint_flagger(self.project)
-        added = self.project.samples("id > ? AND id <= ?", self._last_sample, last)
-        gone = []
-        if self._sample_count + len(added) != count:  # a recording is being labelled afresh
-            gone, added = list(self.proposals), self.project.samples("id <= ?", last)
-            self.proposals = {key: sample for key, sample in self.proposals.items() if key in self._history}
-        self.proposals.update((sample.sample_id, sample) for sample in added)
-        self._sample_count, self._last_sample = count, last
-        return [sample.sample_id for sample in added] + gone
+        changes, self._samples_read = changes_since(self.project, self._samples_read)
+        if changes:
+            self._hint_flags = hint_flagger(self.project)
+        for sample_id, sample in changes.items():
+            if sample:
+                self.proposals[sample_id] = sample
+            else:
+                self.proposals.pop(sample_id, None)
+        return list(changes)
 
     def _replay(self, action: Action) -> list[str]:
         self.actions[action.id] = action
@@ -121,9 +132,10 @@ class Ledger:
             self.audits[action.id] = Audit(action, *read_audit_samples(self.project, action.id))
         elif action.kind == "abandon":
             self.audits[action.target or 0].abandoned = True
-        elif action.kind == "decide":
-            undo.append(action)
-            redo.clear()
+        elif action.kind in ("decide", "carry"):
+            if action.kind == "decide":
+                undo.append(action)
+                redo.clear()
             for decision in action.decisions:
                 self._history[decision.sample_id].append((action, decision))
         else:
@@ -134,26 +146,13 @@ class Ledger:
             self._undone ^= {action.id}
 
         for decision in action.decisions:
-            if decision.role == "draw":
-                self.proposals[decision.sample_id] = drawn_sample(self.project, decision)
-            elif decision.role == "audit":
+            if decision.role == "audit":
                 answers = self.audits[action.target or 0].answers
                 answers.pop(decision.sample_id, None)
                 for other, answer in self.history(decision.sample_id):
                     if answer.role == "audit" and other.target == action.target:
                         answers.setdefault(decision.sample_id, answer.label)
         return [decision.sample_id for decision in action.decisions]
-
-    def _fold(self, sample_id: str) -> Outcome | None:
-        if not (sample := self.proposals.get(sample_id)):
-            return None
-        if sample_id not in self._history:
-            return Outcome(sample, flags=self._hint_flags(sample))
-        history = [(action.reviewer, decision) for action, decision in self.history(sample_id)]
-        first_action, first = self._history[sample_id][0]
-        if first.role == "draw" and first_action.id in self._undone:
-            return None
-        return _outcome(sample, self._hint_flags(sample), history)
 
 
 def _outcome(sample: Sample, hint_flags: tuple[str, ...], history: list[tuple[str, Decision]]) -> Outcome:
@@ -172,6 +171,9 @@ def _outcome(sample: Sample, hint_flags: tuple[str, ...], history: list[tuple[st
             seen = False
         elif decision.xyxy != sample.xyxy or (decision.role == "unseen" and (seen or TOUCHED in flags)):
             continue  # said of a box that has since been undone, or outweighed by a closer look
+        if decision.role == "carried":  # these come first, and several reviewers' stand side by side
+            verdicts[reviewer], reviewers[reviewer] = decision.label, None
+            continue
         if not seen:
             verdicts, reviewers = {}, {}
         elif decision.role == "ruling":
@@ -189,13 +191,6 @@ def _outcome(sample: Sample, hint_flags: tuple[str, ...], history: list[tuple[st
     return Outcome(sample, state, seen, relabelled, reasons, tuple(verdicts.items()), tuple(reviewers), box)
 
 
-def drawn_sample(project: Project, draw: Decision) -> Sample:
-    group = project.recording(draw.recording).group_at(draw.box_us)
-    start_us = project.settings.protocol.start_us(draw.box_us)
-    label = draw.label or ""
-    return Sample(draw.sample_id, draw.recording, label, group, None, draw.box_us, start_us, draw.events, draw.xyxy)
-
-
 def read_ledger(project: Project) -> Ledger:
     ledger = Ledger(project)
     ledger.refresh()
@@ -203,11 +198,12 @@ def read_ledger(project: Project) -> Ledger:
 
 
 def outcomes(project: Project) -> list[Outcome]:
-    """One outcome for each sample: the proposals in their order, then the samples that people drew."""
+    """One outcome for each sample: the proposals in their order, with the samples that people drew."""
     return list(read_ledger(project).outcomes.values())
 
 
 def class_names(project: Project) -> tuple[str, ...]:
     """The labels that a sample of this project can be given, by number."""
-    known = [recording.details.get("classes") or project.settings.labels for recording in project.recordings()]
-    return tuple(dict.fromkeys(name for names in known or [project.settings.labels] for name in names))
+    known = [each.classes for each in project.imports().values()]
+    known += [project.settings.labels] * bool(project.recordings() or not known)
+    return tuple(dict.fromkeys(name for names in known for name in names))

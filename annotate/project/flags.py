@@ -1,8 +1,9 @@
 """The reasons to look at a sample early."""
 
 from collections.abc import Callable
+from functools import cache
 
-from annotate.project.samples import Sample
+from annotate.project.records import Sample
 from annotate.project.store import Project
 from ncars_tools.protocol import BACKGROUND
 
@@ -22,13 +23,17 @@ REASONS = (
 
 def hint_flagger(project: Project) -> Callable[[Sample], tuple[str, ...]]:
     """A function that gives the reasons which a sample's own hints raise."""
-    settings = project.settings
-    # Detectors' scores differ in scale, so "low" is the bottom quarter of the range that counts as sure.
-    sure_score = settings.detection.sure_score or (project.fact("detector") or {}).get("sure_score", 0.5)
-    low_score = sure_score + (1 - sure_score) / 4
-    few_events = 1.2 * settings.protocol.min_events
+
+    @cache
+    def limits(name: str, label: str) -> tuple[float, float]:
+        settings = project.settings_of(name)
+        detector = next((each.run.detector for each in project.recordings() if each.name == name), None)
+        sure_score = settings.sure_score_of(label, (detector or {}).get("sure_score", 0.5))
+        # Detectors' scores differ in scale, so "low" is the bottom quarter of the range that counts as sure.
+        return sure_score + (1 - sure_score) / 4, 1.2 * settings.protocol_of(label).min_events
 
     def flags(sample: Sample) -> tuple[str, ...]:
+        low_score, few_events = limits(sample.recording, sample.label)
         detected = sample.label != BACKGROUND and sample.score is not None
         raised = (
             sample.vehicle_gap is not None and sample.vehicle_gap < 4,

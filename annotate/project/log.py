@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
-from annotate.project.samples import Sample
+from annotate.project.records import Sample
 from annotate.project.store import Project
 from ncars_tools.protocol import CropBox
 
-Kind = Literal["decide", "undo", "redo", "audit", "abandon"]
-Role = Literal["opinion", "audit", "revision", "ruling", "unseen", "box", "draw", "reopen"]
+Kind = Literal["decide", "undo", "redo", "audit", "abandon", "carry"]
+Role = Literal["opinion", "audit", "revision", "ruling", "unseen", "box", "draw", "reopen", "carried"]
 
 
 class Decision(NamedTuple):
@@ -21,6 +21,7 @@ class Decision(NamedTuple):
     unseen     along with a track, or with the rest after an audit
     box, draw  on moving the sample's box, or on drawing a new one
     reopen     no verdict: a new box touches this background, so it goes back to the queue
+    carried    said of a crop that differed a little, before a later run replaced it
     """
 
     sample_id: str
@@ -61,10 +62,11 @@ def append_action(
 ) -> int:
     """Add an action and return its id."""
     with project.transaction() as db:
-        [(action,)] = db.execute(
-            "INSERT INTO actions (reviewer, kind, summary, target, request) VALUES (?, ?, ?, ?, ?) RETURNING id",
+        action = db.execute(
+            "INSERT INTO actions (reviewer, kind, summary, target, request) VALUES (?, ?, ?, ?, ?)",
             (reviewer, kind, summary, target, request),
-        ).fetchall()
+        ).lastrowid
+        assert action is not None
         rows = ((action, *each[:3], ";".join(each.flags), *each[4:7], *each.xyxy) for each in decisions)
         db.executemany("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
     return action
@@ -73,18 +75,18 @@ def append_action(
 def read_actions(project: Project, after: int) -> list[Action]:
     """The actions whose id is above `after`, in order."""
     query = "SELECT id, reviewer, kind, summary, target, at FROM actions WHERE id > ? ORDER BY id"
-    actions = {row[0]: Action._make((*row, [])) for row in project.db.execute(query, (after,))}
+    actions = {row[0]: Action._make((*row, [])) for row in project.query(query, (after,))}
     if actions:
         query = "SELECT * FROM decisions WHERE action BETWEEN ? AND ? ORDER BY action, rowid"
-        for row in project.db.execute(query, (min(actions), max(actions))):
+        for row in project.query(query, (min(actions), max(actions))):
             flags = tuple(row[4].split(";")) if row[4] else ()
             actions[row[0]].decisions.append(Decision._make((*row[1:4], flags, *row[5:8], row[8:])))
     return list(actions.values())
 
 
 def action_of_request(project: Project, request: str | None) -> int | None:
-    row = project.db.execute("SELECT id FROM actions WHERE request = ?", (request,)).fetchone()
-    return row[0] if row else None
+    rows = project.query("SELECT id FROM actions WHERE request = ?", (request,))
+    return rows[0][0] if rows else None
 
 
 def append_audit_samples(project: Project, audit: int, population: Iterable[str], drawn: Mapping[str, str]) -> None:
@@ -96,5 +98,5 @@ def append_audit_samples(project: Project, audit: int, population: Iterable[str]
 
 def read_audit_samples(project: Project, audit: int) -> tuple[list[str], dict[str, str]]:
     """An audit's population, and the samples drawn from it with their labels then, in the order of the draw."""
-    rows = project.db.execute("SELECT draw, sample_id, label FROM audit_samples WHERE action = ?", (audit,)).fetchall()
+    rows = project.query("SELECT draw, sample_id, label FROM audit_samples WHERE action = ?", (audit,))
     return [row[1] for row in rows], dict(row[1:] for row in sorted(row for row in rows if row[0] is not None))

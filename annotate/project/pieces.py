@@ -1,8 +1,9 @@
-"""A drive's change events and gray frames, in HDF5 pieces of two seconds that are each written once.
+"""A recording's change events and its frames, in HDF5 pieces of two seconds that are each written once.
 
-A piece holds `events`, a 64-bit word each (16 bits each of time step, x, y and polarity), and `slots`, the index of
-the first event of every 10 ms. A time step counts from the event before, or from the start of the slot. The frames
-are JPEG files laid end to end in `jpeg`; one of no length repeats the frame before it.
+Piece `n` starts at `n * PIECE_US` on the recording's clock. A piece of events holds `events`, a 64-bit word each (16
+bits each of time step, x, y and polarity), and `slots`, the index of the first event of every 10 ms. A time step counts
+from the event before, or from the start of the slot. A piece of frames holds JPEG files laid end to end in `jpeg`; one
+of no length repeats the frame before it. A piece of version 1 holds both.
 """
 
 import io
@@ -11,7 +12,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from pathlib import Path
 from typing import Self
 
 import cv2
@@ -21,53 +21,106 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from annotate.project.checksums import CheckedFolder
 from annotate.settings import FRAME_PERIOD_US
-from ncars_tools.atomic import atomic_file
-from ncars_tools.errors import ProjectError
 from ncars_tools.events import EVENT_DTYPE, Events, time_slice
 
-PIECE_VERSION = 1
+PIECE_VERSION = 2
 PIECE_US = 2_000_000
 
 _SLOT_US = 10_000
 _CHUNK_EVENTS = 32_768
 _COMPRESSION = hdf5plugin.Blosc("lz4", 5, hdf5plugin.Blosc.BITSHUFFLE)  # most of a word's bits are always zero
 _JPEG_QUALITY = 85
-_FRAME_ARRAYS = ("frame_us", "changed", "jpeg_ends", "jpeg", "stale")
 
 
 @dataclass(frozen=True)
 class StoredFrame:
-    """A gray frame as JPEG, and a coarse map (0 to 255) of how much of it is missing or old.
+    """A frame's picture as JPEG, and a coarse map (0 to 255) of how much of it is missing or old.
 
-    A frame that has not `changed` shows the same picture as the one before it.
+    The picture shows the sensor's field of view at any resolution, and was taken at `taken_us`. A frame that has not
+    `changed` shows the same picture as the one before it. `reach_png` is empty if the source sees the whole sensor.
     """
 
     t_us: int
+    taken_us: int
+    sensor_wh: tuple[int, int]
     jpeg: bytes
     stale: NDArray[np.uint8]
     changed: bool = True
+    reach_png: bytes = b""
 
     @classmethod
-    def encode(cls, t_us: int, image: NDArray[np.uint8], stale: NDArray[np.uint8], changed: bool = True) -> Self:
-        jpeg = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY))[1].tobytes()
-        return cls(t_us, jpeg, stale, changed)
+    def encode(
+        cls,
+        t_us: int,
+        picture: NDArray[np.uint8],
+        stale: NDArray[np.uint8],
+        *,
+        taken_us: int | None = None,
+        sensor_wh: tuple[int, int] | None = None,
+        reach: NDArray[np.bool_] | None = None,
+    ) -> Self:
+        """A frame from a gray or RGB picture. By default it was taken at `t_us`, and has the sensor's size."""
+        ordered = picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
+        jpeg = cv2.imencode(".jpg", ordered, (cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY))[1].tobytes()
+        png = b"" if reach is None or reach.all() else cv2.imencode(".png", reach.view(np.uint8))[1].tobytes()
+        size_wh = sensor_wh or (picture.shape[1], picture.shape[0])
+        return cls(t_us, t_us if taken_us is None else taken_us, size_wh, jpeg, stale, reach_png=png)
+
+    def picture(self) -> NDArray[np.uint8]:
+        """What a detector should see: gray or RGB, in the source's own resolution."""
+        picture = cv2.imdecode(np.frombuffer(self.jpeg, np.uint8), cv2.IMREAD_UNCHANGED)
+        return picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_BGR2RGB)
 
     def image(self) -> NDArray[np.uint8]:
-        return cv2.imdecode(np.frombuffer(self.jpeg, np.uint8), cv2.IMREAD_GRAYSCALE)
+        """Gray levels, of the sensor's size."""
+        image = cv2.imdecode(np.frombuffer(self.jpeg, np.uint8), cv2.IMREAD_GRAYSCALE)
+        if image.shape[::-1] == self.sensor_wh:
+            return image
+        method = cv2.INTER_AREA if image.shape[1] > self.sensor_wh[0] else cv2.INTER_LINEAR
+        return cv2.resize(image, self.sensor_wh, interpolation=method)
+
+    def reach(self) -> NDArray[np.bool_] | None:
+        """Where the source sees anything, of the sensor's size. None means everywhere."""
+        if not self.reach_png:
+            return None
+        return cv2.imdecode(np.frombuffer(self.reach_png, np.uint8), cv2.IMREAD_GRAYSCALE) > 0
 
 
-class Pieces:
-    """The pieces in a folder. Piece `n` starts at `n * PIECE_US` on the recording's clock."""
+class _Pieces:
+    """The pieces in a folder. A stretch of time that has none is a silence, since a lost piece keeps its checksum."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: CheckedFolder) -> None:
         self.folder = folder
-        self._recent_frames = lru_cache(64)(self._read_frames)
 
-    def path(self, number: int) -> Path:
-        return self.folder / f"{number:06d}.h5"
+    def numbers(self) -> list[int]:
+        return sorted(int(name.removesuffix(".h5")) for name in self.folder.checksums if name.endswith(".h5"))
 
-    def write(self, number: int, chunks: Sequence[Events], frames: Sequence[StoredFrame]) -> None:
+    def _holds(self, number: int) -> bool:
+        return _file_name(number) in self.folder.checksums
+
+    def _open(self, number: int) -> h5py.File:
+        # A piece never changes, and network file systems often refuse HDF5's lock.
+        return h5py.File(self.folder.checked(_file_name(number)), locking=False)
+
+    @contextmanager
+    def _writing(self, number: int) -> Iterator[h5py.File]:
+        # Built in memory: HDF5 does not recover from a full disk, and a plain write does.
+        content = io.BytesIO()
+        # With no chunk cache, compression happens in the write, where the GIL is released.
+        with h5py.File(content, "w", rdcc_nbytes=0) as file:
+            file.attrs["version"] = PIECE_VERSION
+            yield file
+        self.folder.write(_file_name(number), content.getbuffer())
+
+
+def _file_name(number: int) -> str:
+    return f"{number:06d}.h5"
+
+
+class EventPieces(_Pieces):
+    def write(self, number: int, chunks: Sequence[Events]) -> None:
         """Write a piece from time-sorted chunks of events that lie within it."""
         words = np.empty(sum(map(len, chunks)), np.uint64)
         counts = np.zeros(PIECE_US // _SLOT_US + 1, np.int64)
@@ -75,22 +128,10 @@ class Pieces:
         for chunk in chunks:
             last_us = _pack(chunk, number * PIECE_US, last_us, words[done:], counts[1:])
             done += len(chunk)
-        jpegs = [frame.jpeg if frame.changed or frame is frames[0] else b"" for frame in frames]
-        # Built in memory: HDF5 does not recover from a full disk, and a plain write does.
-        content = io.BytesIO()
-        # With no chunk cache, compression happens in the write, where the GIL is released.
-        with h5py.File(content, "w", rdcc_nbytes=0) as file:
-            file.attrs["version"] = PIECE_VERSION
+        with self._writing(number) as file:
             packing = {"chunks": (min(done, _CHUNK_EVENTS),), **_COMPRESSION} if done else {}
             file.create_dataset("events", data=words, **packing)
             file["slots"] = counts.cumsum()
-            file["frame_us"] = np.array([frame.t_us for frame in frames], np.int64)
-            file["changed"] = np.array([frame.changed for frame in frames], np.uint8)
-            file["jpeg_ends"] = np.cumsum([0, *map(len, jpegs)])
-            file["jpeg"] = np.frombuffer(b"".join(jpegs), np.uint8)
-            file["stale"] = np.array([frame.stale for frame in frames], np.uint8)
-        with atomic_file(self.path(number)) as partial:
-            partial.write_bytes(content.getbuffer())
 
     def events(self, start_us: int, end_us: int) -> Events:
         """The events of a half-open window. Time outside the recording has none."""
@@ -111,46 +152,55 @@ class Pieces:
             words = file["events"][slots[0] : slots[-1]]
         return words.view(np.int64), slots - slots[0], number * PIECE_US + first * _SLOT_US
 
+
+class FramePieces(_Pieces):
+    def __init__(self, folder: CheckedFolder, sensor_wh: tuple[int, int]) -> None:
+        super().__init__(folder)
+        self.sensor_wh = sensor_wh
+        self._recent_frames = lru_cache(64)(self._read_frames)
+
+    def write(self, number: int, frames: Sequence[StoredFrame]) -> None:
+        with self._writing(number) as file:
+            file["frame_us"] = np.array([frame.t_us for frame in frames], np.int64)
+            file["taken_us"] = np.array([frame.taken_us for frame in frames], np.int64)
+            file["changed"] = np.array([frame.changed for frame in frames], np.uint8)
+            file["stale"] = np.array([frame.stale for frame in frames], np.uint8)
+            jpegs = [frame.jpeg if frame.changed or frame is frames[0] else b"" for frame in frames]
+            for name, contents in (("jpeg", jpegs), ("reach", [frame.reach_png for frame in frames])):
+                file[f"{name}_ends"] = np.cumsum([0, *map(len, contents)])
+                file[name] = np.frombuffer(b"".join(contents), np.uint8)
+
     def frames(self, number: int) -> list[StoredFrame]:
         """The frames of a piece."""
         return self._recent_frames(number) if self._holds(number) else []
 
-    def stored_frame(self, t_us: int) -> StoredFrame | None:
+    def nearest(self, t_us: int) -> StoredFrame | None:
         """The frame nearest to `t_us`, if there is one within half a period."""
         nearest_us = (t_us + FRAME_PERIOD_US // 2) // FRAME_PERIOD_US * FRAME_PERIOD_US
         return next((frame for frame in self.frames(nearest_us // PIECE_US) if frame.t_us == nearest_us), None)
 
-    def frame(self, t_us: int) -> NDArray[np.uint8] | None:
-        stored = self.stored_frame(t_us)
-        return stored.image() if stored else None
-
-    def numbers(self) -> list[int]:
-        return sorted(int(path.stem) for path in self.folder.glob("[!.]*.h5"))
-
-    def finish(self) -> None:
-        """List the pieces, so that one that goes missing is not taken for a silence."""
-        with atomic_file(self.folder / "pieces.txt") as partial:
-            partial.write_text("".join(f"{number}\n" for number in self.numbers()), "ascii")
-
-    def _holds(self, number: int) -> bool:
-        return self.path(number).exists() or str(number) in (self.folder / "pieces.txt").read_text("ascii").split()
+    def span_us(self) -> list[int]:
+        """The instants of the first and the last frame, or nothing if there is none."""
+        numbers = [number for number in self.numbers()[:1] + self.numbers()[-1:] if self.frames(number)]
+        return [self.frames(numbers[0])[0].t_us, self.frames(numbers[-1])[-1].t_us] if numbers else []
 
     def _read_frames(self, number: int) -> list[StoredFrame]:
         with self._open(number) as file:
-            times, changed, ends, jpeg, stale = (file[name][:] for name in _FRAME_ARRAYS)
-        files = [jpeg[start:end].tobytes() for start, end in pairwise(ends)]
-        for place in range(1, len(files)):
-            files[place] = files[place] or files[place - 1]
-        return [StoredFrame(*frame) for frame in zip(times.tolist(), files, stale, map(bool, changed), strict=True)]
+            times, changed, stale = file["frame_us"][:].tolist(), file["changed"][:].tolist(), file["stale"][:]
+            jpegs = _split_files(file, "jpeg")
+            if file.attrs["version"] == 1:
+                taken, reaches = times, [b""] * len(times)
+            else:
+                taken, reaches = file["taken_us"][:].tolist(), _split_files(file, "reach")
+        for place in range(1, len(jpegs)):
+            jpegs[place] = jpegs[place] or jpegs[place - 1]
+        columns = zip(times, taken, jpegs, stale, map(bool, changed), reaches, strict=True)
+        return [StoredFrame(t_us, taken_us, self.sensor_wh, *rest) for t_us, taken_us, *rest in columns]
 
-    @contextmanager
-    def _open(self, number: int) -> Iterator[h5py.File]:
-        try:
-            # A piece never changes, and network file systems often refuse HDF5's lock.
-            with h5py.File(self.path(number), locking=False) as file:
-                yield file
-        except (OSError, KeyError) as error:
-            raise ProjectError(f"{self.path(number)} is missing or damaged. Restore it from a copy.") from error
+
+def _split_files(file: h5py.File, name: str) -> list[bytes]:
+    content = file[name][:].tobytes()
+    return [content[start:end] for start, end in pairwise(file[f"{name}_ends"][:].tolist())]
 
 
 @njit(cache=True, nogil=True)

@@ -1,111 +1,72 @@
-"""The records that a project holds."""
+"""Reading and writing the table of samples."""
 
-from dataclasses import dataclass, field
-from hashlib import sha256
-from typing import Any, Literal
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from operator import attrgetter
+from typing import Any, NamedTuple
 
-from ncars_tools.protocol import CropBox, Protocol
+from annotate.project.database import Database
+from annotate.project.records import Sample
+from ncars_tools.errors import ProjectError
 
-_LONGEST_GROUP_US = 30_000_000
-_SHORTEST_GROUP_US = 1_000_000
-_GROUPS_WANTED = 8
-
-
-@dataclass(frozen=True)
-class Recording:
-    """A drive that was labelled, or a dataset that was imported.
-
-    Its events span `start_us` to `end_us`. `stage` is "stored" once the source is no longer needed, and "done" once
-    its samples are in the project. `details` holds JSON values, among them `dropped`: counts by reason.
-    """
-
-    name: str
-    kind: Literal["drive", "dataset"]
-    source: str
-    fingerprint: str
-    width: int
-    height: int
-    start_us: int = 0
-    end_us: int = 0
-    stage: Literal["started", "stored", "done"] = "started"
-    details: dict[str, Any] = field(default_factory=dict, compare=False)
-    id: int | None = None
-
-    @property
-    def sensor_wh(self) -> tuple[int, int]:
-        return self.width, self.height
-
-    @property
-    def group_us(self) -> int:
-        """Length of the blocks of time that splits and folds never divide. Short drives have shorter ones."""
-        whole_seconds = (self.end_us - self.start_us) // _GROUPS_WANTED // 1_000_000 * 1_000_000
-        return min(max(whole_seconds, _SHORTEST_GROUP_US), _LONGEST_GROUP_US)
-
-    def whole_windows(self, protocol: Protocol) -> range:
-        """The instants whose windows lie wholly within the recording."""
-        first_us = self.start_us - protocol.start_us(0)
-        return range(first_us, self.end_us - protocol.start_us(0) - protocol.window_us + 1)
-
-    def repeats(self, box_us: int, protocol: Protocol) -> bool:
-        """Whether the window of an instant holds events that an earlier recording of the project has too."""
-        start_us, stretches = protocol.start_us(box_us), self.details.get("repeats_us", {}).values()
-        return any(first < start_us + protocol.window_us and start_us < end for first, end in stretches)
-
-    def group_at(self, t_us: int) -> str:
-        return f"{self.name}/{t_us // self.group_us - self.start_us // self.group_us}"
+_FIELDS = [each.name for each in fields(Sample) if each.name != "xyxy"]
+_COLUMNS = ", ".join(f'"{name}"' for name in _FIELDS) + ", x0, y0, x1, y1"
+_XYXY_PLACE = [each.name for each in fields(Sample)].index("xyxy")
 
 
-@dataclass(frozen=True, slots=True)
-class Sample:
-    """A crop box `xyxy`, a window from `start_us` and a label, with hints that order the review.
+class SampleRow(NamedTuple):
+    """A sample as the table has it. One that is not `current` was left behind by a later run."""
 
-    `track` counts within the recording, and is None for a background that is no detected object. `score` is the
-    track's pooled score and `score_spread` its standard deviation. `stale` is the share of the box whose gray level
-    is missing or old, `hot_share` the share of the events that come from its busiest few pixels, and `vehicle_gap`
-    a background's distance in pixels to the nearest vehicle. An imported sample has its `position`, `split` and
-    `path` in the dataset instead of hints.
-    """
-
-    sample_id: str
-    recording: str
-    label: str
-    group: str
-    track: int | None
-    box_us: int
-    start_us: int
-    events: int
-    xyxy: CropBox
-    score: float | None = None
-    score_spread: float | None = None
-    stale: float | None = None
-    hot_share: float | None = None
-    vehicle_gap: float | None = None
-    position: int | None = None
-    split: str | None = None
-    path: str | None = None
-
-    @property
-    def size_wh(self) -> tuple[int, int]:
-        return self.xyxy[2] - self.xyxy[0], self.xyxy[3] - self.xyxy[1]
+    sample: Sample
+    current: bool = True
+    drawn: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class ObjectBox:
-    """Where a vehicle is, whatever its size.
-
-    `name` is the detector's word and `label` its class, None for what belongs to no class, such as a bus. One that
-    is not `sure` gives no sample, but backgrounds avoid it.
-    """
-
-    box_us: int
-    track: int
-    name: str
-    label: str | None
-    sure: bool
-    score: float
-    xyxy: tuple[float, float, float, float]
+def proposals(database: Database, filters: Mapping[str, object]) -> list[Sample]:
+    """The current samples that nobody drew, and whose fields have the values in `filters`."""
+    if unknown := set(filters) - set(_FIELDS):
+        raise ProjectError(f"Samples cannot be filtered by {min(unknown)}. Use one of: {', '.join(_FIELDS)}.")
+    clauses = "".join(f' AND "{name}" IS ?' for name in filters)
+    query = f"SELECT {_COLUMNS} FROM samples WHERE current AND NOT drawn{clauses} ORDER BY id"
+    # NumPy's integers would be compared as bytes, and match nothing.
+    values = [value.item() if hasattr(value, "item") else value for value in filters.values()]
+    return [_sample(row) for row in database.query(query, values)]
 
 
-def sample_id(*origin: object) -> str:
-    """An id that depends only on where a sample came from. The letter keeps spreadsheets from reading a number."""
-    return "s" + sha256("\0".join(map(str, origin)).encode()).hexdigest()[:16]
+def proposal_counts(database: Database) -> Counter[tuple[str, str]]:
+    """How many current proposals each pair of recording and label has."""
+    rows = database.query("SELECT recording, label, count(*) FROM samples WHERE current AND NOT drawn GROUP BY 1, 2")
+    return Counter({(name, label): count for name, label, count in rows})
+
+
+def rows_of(database: Database, recording: str, span_us: tuple[int, int] | None = None) -> list[SampleRow]:
+    """Every sample that a recording has ever had, oldest first; or those whose instant lies in a half-open span."""
+    query = f"SELECT current, drawn, {_COLUMNS} FROM samples WHERE recording = ? AND box_us >= ? AND box_us < ?"
+    rows = database.query(f"{query} ORDER BY id", (recording, *(span_us or (-(2**63), 2**63 - 1))))
+    return [SampleRow(_sample(row[2:]), bool(row[0]), bool(row[1])) for row in rows]
+
+
+def changes_since(database: Database, mark: int) -> tuple[dict[str, Sample | None], int]:
+    """The samples that came or changed since `mark`, with None for those that went, and the mark to ask with next."""
+    [(last,)] = database.query("SELECT coalesce(max(id), 0) FROM samples")
+    if last == mark:
+        return {}, mark
+    query = f"SELECT {_COLUMNS}, current FROM samples WHERE id > ? AND id <= ? AND (current OR ?) ORDER BY id"
+    rows = database.query(query, (mark, last, mark > 0))
+    return {row[0]: _sample(row[:-1]) if row[-1] else None for row in rows}, last
+
+
+def write_rows(database: Database, rows: Iterable[SampleRow]) -> None:
+    """Add samples, or replace those with the same id."""
+    values = attrgetter(*_FIELDS)
+    marks = ", ".join("?" * (len(_FIELDS) + 6))
+    with database.transaction() as db:
+        db.executemany(
+            f"INSERT OR REPLACE INTO samples (current, drawn, {_COLUMNS}) VALUES ({marks})",
+            ((current, drawn, *values(sample), *map(int, sample.xyxy)) for sample, current, drawn in rows),
+        )
+
+
+def _sample(row: tuple[Any, ...]) -> Sample:
+    return Sample(*row[:_XYXY_PLACE], row[-4:], *row[_XYXY_PLACE:-4])  # type: ignore

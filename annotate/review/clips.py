@@ -49,14 +49,14 @@ def sample_pictures(project: Project, sample: Sample) -> dict[str, Any]:
         return {"clip": pack_clip(events, size_wh, first_us, last_us + 1 - first_us, _TILE_SIDE), "gray": None}
     frame = project.frame(project.recording(sample.recording), sample.box_us)
     return {
-        "clip": pack_clip(events, sample.size_wh, sample.start_us, project.settings.protocol.window_us, _TILE_SIDE),
+        "clip": pack_clip(events, sample.size_wh, sample.start_us, sample.end_us - sample.start_us, _TILE_SIDE),
         "gray": None if frame is None else _gray_crop(frame, sample.xyxy),
     }
 
 
 def scene_pictures(project: Project, sample: Sample, box_us: int) -> dict[str, Any]:
     """The same for the whole sensor, at any instant of a sample's drive."""
-    recording, protocol = project.recording(sample.recording), project.settings.protocol
+    recording, protocol = project.recording(sample.recording), project.settings_of(sample.recording).protocol
     start_us, (width, height) = protocol.start_us(box_us), recording.sensor_wh
     events = project.events(recording, start_us, start_us + protocol.window_us)
     frame = project.frame(recording, box_us)

@@ -164,6 +164,8 @@ class Desk:
                 sample, "box" if moved else "draw", label, self.reasons([sample_id])[0] if moved else ()
             )
             reopened = [Decision.about(other, "reopen", None) for other in touched_backgrounds(self.table, sample)]
+            if not moved:
+                self.project.add_samples([sample], drawn=True)
             summary = "box moved" if moved else "box drawn"
             summary += f", {len(reopened)} back in the queue" if reopened else ""
             return append_action(self.project, reviewer, "decide", summary, [own, *reopened], request=request)

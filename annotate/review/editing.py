@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from annotate.project import Recording, Sample, sample_id
-from annotate.project.decisions import Ledger, Outcome, drawn_sample
-from annotate.project.log import Decision
+from annotate.project.decisions import Ledger, Outcome
 from annotate.review.table import GONE, Table
 from annotate.settings import FRAME_PERIOD_US
 from ncars_tools.boxes import intersections, iou
@@ -38,19 +37,22 @@ def samples_near(table: Table, recording: str, box_us: int, reach_us: int = FRAM
 
 def blank_sample(ledger: Ledger, beside: Sample, box_us: int) -> Sample:
     """A sample with no box yet, in the recording of `beside`."""
-    project = ledger.project
-    if box_us not in instants_us(project.recording(beside.recording), project.settings.protocol, beside.box_us):
+    recording = ledger.project.recording(beside.recording)
+    protocol = recording.settings.protocol
+    if box_us not in instants_us(recording, protocol, beside.box_us):
         raise Refusal("A box can be drawn only on a frame whose whole window lies within the recording.")
-    name = sample_id(beside.recording, box_us, "drawn", len(ledger.actions))
-    return drawn_sample(project, Decision(name, "draw", None, (), beside.recording, box_us, 0, (0, 0, 0, 0)))
+    name, start_us = sample_id(beside.recording, box_us, "drawn", len(ledger.actions)), protocol.start_us(box_us)
+    window_us = start_us, start_us + protocol.window_us
+    return Sample(name, recording.name, "", recording.group_at(box_us), None, box_us, *window_us, 0, (0, 0, 0, 0))
 
 
 def recrop(table: Table, sample: Sample, xyxy: Sequence[float], label: str) -> Sample:
     """The sample with `xyxy` fitted to the protocol's rules, and its events counted afresh."""
     project = table.ledger.project
-    protocol, recording = project.settings.protocol, project.recording(sample.recording)
-    if recording.kind != "drive":
+    if sample.imported:
         raise Refusal("An imported sample has no recording to be cropped from again.")
+    recording = project.recording(sample.recording)
+    protocol = recording.settings.protocol_of(label)
     box = protocol.fit(xyxy, recording.sensor_wh)
     if isinstance(box, str):
         raise Refusal(
@@ -58,7 +60,7 @@ def recrop(table: Table, sample: Sample, xyxy: Sequence[float], label: str) -> S
             f"wide and {protocol.min_height} to {protocol.max_height} high, "
             f"in a ratio of {protocol.min_ratio:g} to {protocol.max_ratio:g}."
         )
-    if intersections(box, project.settings.sampling.masks).any():
+    if intersections(box, recording.settings.sampling.masks).any():
         raise Refusal("This box reaches into a masked region.")
 
     others = [
@@ -69,7 +71,7 @@ def recrop(table: Table, sample: Sample, xyxy: Sequence[float], label: str) -> S
     if (iou(box, [other.xyxy for other in others if other.label == label]) > _SAME_BOX_IOU).any():
         raise Refusal("This frame already has a sample in that place. Move that one instead.")
     vehicles = [other.xyxy for other in others if other.label != BACKGROUND]
-    detected = [each.xyxy for each in project.objects(recording, sample.box_us)]
+    detected = project.scene(recording.name).tracked_at(sample.box_us)["xyxy"]
     if label == BACKGROUND and intersections(box, [*vehicles, *detected]).any():
         raise Refusal("A background must stay clear of every vehicle, doubtful ones too.")
 

@@ -11,6 +11,7 @@ from annotate.review.desk import Desk
 from annotate.review.editing import instants_us, samples_near
 from annotate.review.pages import View
 from annotate.review.table import ACCEPTED, UNREVIEWED
+from annotate.scene import Role
 
 MAX_PAGE_SIZE = 96
 
@@ -23,11 +24,11 @@ def status(desk: Desk, reviewer: str) -> Json:
     with desk.current():
         desk.pages.heard_from(reviewer)
         undo, redo = desk.ledger.next_to("undo", reviewer), desk.ledger.next_to("redo", reviewer)
-        audit = desk.ledger.latest_audit
+        audit, imports = desk.ledger.latest_audit, desk.project.imports()
         return {
             "name": desk.project.folder.resolve().name,
             "labels": list(desk.table.labels),
-            "recordings": dict(desk.project.db.execute("SELECT name, kind FROM recordings ORDER BY name")),
+            "recordings": {name: "dataset" if name in imports else "drive" for name in sorted(desk.project.names())},
             "reasons": REASONS,
             "total": len(desk.ledger.outcomes),
             "decided": int((desk.table.rows["state"] > UNREVIEWED).sum()),
@@ -113,14 +114,14 @@ def scene(desk: Desk, reviewer: str, view: View, sample_id: str, box_us: int) ->
         near = [each.sample.sample_id for each in samples_near(desk.table, sample.recording, box_us)]
         blind = sample_id in withheld
         others = [] if blind else _facts(desk, reviewer, view, [each for each in near if each not in withheld])
-    vehicles = [] if blind else desk.project.objects(recording, box_us)
-    instants = instants_us(recording, desk.project.settings.protocol, sample.box_us)
+    vehicles = desk.project.scene(recording.name).tracked_at(box_us)[: 0 if blind else None]
+    instants = instants_us(recording, recording.settings.protocol, sample.box_us)
     return scene_pictures(desk.project, sample, box_us) | {
         "size": recording.sensor_wh,
         "box_us": box_us,
         "instants": [instants.start, instants.stop - 1, instants.step],
         "samples": others,
-        "vehicles": [{"xyxy": each.xyxy, "sure": each.sure} for each in vehicles],
+        "vehicles": [{"xyxy": each["xyxy"].tolist(), "sure": bool(each["role"] == Role.SURE)} for each in vehicles],
     }
 
 

@@ -7,6 +7,7 @@ from annotate.project.log import Decision, append_action
 
 def decide(project, samples, label="as proposed", role="opinion", reviewer="first"):
     decisions = [Decision.about(s, role, s.label if label == "as proposed" else label) for s in samples]
+    project.add_samples(samples if role == "draw" else [], drawn=True)
     append_action(project, reviewer, "decide", "", decisions)
 
 

@@ -6,12 +6,11 @@ import pytest
 from PIL import Image
 
 from annotate.export import export
-from annotate.project import ObjectBox
 from ncars_tools import Dataset
 from ncars_tools.errors import DatasetError, ProjectError
 from ncars_tools.formats.boxes import read_boxes
 from tests.export.projects import decide
-from tests.project.drawn import car_box
+from tests.project.drawn import add_objects, car_box
 
 FAR_CAR, BUS = (200, 100, 212, 108), (250, 60, 304, 200)
 
@@ -55,14 +54,14 @@ def exported_boxes(project, out, format="coco"):
 
 
 def cars(project):
-    return project.samples("recording = 'north' AND label = 'cars'")
+    return project.samples(recording="north", label="cars")
 
 
 @pytest.mark.parametrize("format", ["yolo", "coco", "boxes"])
 def test_a_frame_holds_every_object_also_those_that_gave_no_sample(project, tmp_path, format):
     others = [(50, "car", "cars", True, 0.9, FAR_CAR), (51, "bus", None, True, 0.9, (*BUS[:2], 330, BUS[3]))]
     others.append((52, "car", "cars", False, 0.1, (0, 0, 90, 90)))
-    project.add_objects(project.recording("north"), [ObjectBox(400_000, *other) for other in others])
+    add_objects(project, "north", [(400_000, track, word, *rest) for track, word, _, *rest in others])
     expected = {sample.box_us: {("cars", car_box(sample.box_us))} for sample in cars(project)}
     expected[400_000] |= {("cars", FAR_CAR), ("bus", BUS)}
     assert exported_boxes(project, tmp_path / "out", format) == expected
@@ -72,11 +71,11 @@ def test_a_frame_holds_every_object_also_those_that_gave_no_sample(project, tmp_
 
 def test_review_corrects_the_boxes(project, tmp_path):
     bad_box, moved, promoted_at, *second_track, last = cars(project)
-    [promoted] = project.samples("recording = 'north' AND label = 'background' AND box_us = ?", promoted_at.box_us)
+    [promoted] = project.samples(recording="north", label="background", box_us=promoted_at.box_us)
     decide(project, [bad_box, *second_track], None)
     decide(project, [replace(moved, xyxy=(40, 120, 110, 170))], role="box")
     decide(project, [promoted], "cars")
-    decide(project, [replace(last, sample_id="drawn", xyxy=(200, 20, 260, 60))], role="draw")
+    decide(project, [replace(last, sample_id="drawn", track=None, xyxy=(200, 20, 260, 60))], role="draw")
     assert exported_boxes(project, tmp_path / "out") == {
         moved.box_us: {("cars", (40, 120, 110, 170))},
         promoted.box_us: {("cars", promoted_at.xyxy), ("cars", promoted.xyxy)},
@@ -86,15 +85,15 @@ def test_review_corrects_the_boxes(project, tmp_path):
 
 
 def test_a_drive_with_no_gray_frames_still_gives_boxes(project, tmp_path, monkeypatch):
-    monkeypatch.setattr("annotate.project.pieces.Pieces.stored_frame", lambda *_: None)
+    monkeypatch.setattr("annotate.project.pieces.FramePieces.nearest", lambda *_: None)
     assert len(exported_boxes(project, tmp_path / "out", "boxes")) == 7
     with pytest.raises(ProjectError, match="no gray frame"):
         export(project, tmp_path / "out", "yolo", include_unreviewed=True)
 
 
 def test_no_track_is_shown_in_both_splits(long_project, tmp_path):
-    bus = (ObjectBox(t_us, 99, "bus", None, True, 0.9, BUS) for t_us in range(2_000_000, 6_000_000, 100_000))
-    long_project.add_objects(long_project.recording("long"), bus)
+    bus = ((t_us, 99, "bus", True, 0.9, BUS) for t_us in range(2_000_000, 6_000_000, 100_000))
+    add_objects(long_project, "long", bus)
     summary = export(long_project, tmp_path / "out", "boxes", include_unreviewed=True)
     train, test = (set(np.load(tmp_path / f"out/{split}/long_bbox.npy")["track_id"]) for split in ("train", "test"))
     assert 99 in train ^ test

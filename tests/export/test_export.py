@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 from annotate.export import FORMATS, export
-from annotate.export.assignments import load_assignments
 from annotate.project import Project
+from annotate.project.splits import load_assignments
 from annotate.settings import Settings
 from features.task import load_task
 from ncars_tools import Dataset, Protocol
@@ -20,7 +20,7 @@ from ncars_tools.errors import DatasetError, ProjectError
 from tests.datasets.faults import in_child, room_for, signal_at
 from tests.datasets.made import contents, files_of, write
 from tests.export.projects import decide, manifest, splits_by
-from tests.project.drawn import add_drawn_recording, drawn_project
+from tests.project.drawn import add_drawn_recording, change_settings, drawn_project
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded")
 
@@ -87,7 +87,7 @@ def test_the_card_is_made_from_the_data(project, tmp_path):
 
 
 def test_classes_and_canvas_come_from_the_settings(project, tmp_path):
-    project.record_settings(Settings({"walkers": ("person",), "animals": ("dog",)}, protocol=Protocol(max_width=200)))
+    change_settings(project, Settings({"walkers": ("person",), "animals": ("dog",)}, protocol=Protocol(max_width=200)))
     project.db.execute("UPDATE samples SET label = 'walkers' WHERE label = 'cars'")
     for format in ("ncars", "text", "hdf5"):
         export(project, tmp_path / format, format, include_unreviewed=True)

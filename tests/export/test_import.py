@@ -54,7 +54,7 @@ def test_the_same_samples_are_imported_once_and_changed_ones_are_noticed(release
     write(release, {"n-cars_test/cars/obj_000003_td.dat": encode_dat(random_events(99))})
     with pytest.raises(ProjectError, match="has changed"):
         import_dataset(release, tmp_path / "p")
-    assert Project(tmp_path / "p").recordings() == [first]
+    assert Project(tmp_path / "p").imports() == {"release": first}
 
 
 def test_two_datasets_of_one_name_are_told_apart(release, tmp_path):
@@ -86,8 +86,8 @@ def test_a_bad_file_or_a_full_disk_leaves_nothing_behind(release, tmp_path):
     write(release, {"n-cars_test/cars/obj_000003_td.dat": b"% Version 9\n\0\x08"})
     with pytest.raises(FormatError, match="obj_000003"):
         import_dataset(release, tmp_path / "p")
-    assert not Project(tmp_path / "p").recordings()
-    assert not list((tmp_path / "p/recordings").iterdir())
+    assert not Project(tmp_path / "p").imports()
+    assert not list((tmp_path / "p").rglob("*.h5"))
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
@@ -99,5 +99,5 @@ def test_after_a_stop_at_any_step_the_same_command_finishes_the_job(release, tmp
             break
         import_dataset(release, folder)
         assert Project(folder).samples() == Project(tmp_path / "calm").samples()
-        assert len(list(folder.glob("recordings/*/*"))) == 1
+        assert len(list(folder.glob("imports/*/*"))) == 1
     assert step > 8

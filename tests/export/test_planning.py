@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from annotate.export.assignments import Assignment
 from annotate.export.planning import Drive, plan
-from annotate.project import Recording
+from annotate.project import Recording, Run
+from annotate.project.splits import Assignment
+from annotate.settings import Settings
 
 WINDOW_US = 100_000
 NOTHING = np.zeros((2, 2), int)
@@ -17,7 +18,7 @@ def drive(name, windows, tracks=None):
     """A car and a background in each of these windows. By default each car is a track of its own."""
     windows = np.asarray(windows)
     tracks = windows if tracks is None else tracks
-    recording = Recording(name, "drive", "", "", 304, 240, 0, int(windows.max() + 1) * WINDOW_US)
+    recording = Recording(name, "", "", 304, 240, Run(Settings()), 0, int(windows.max() + 1) * WINDOW_US)
     labels = np.repeat([1, 0], len(windows))
     return Drive(recording, labels, np.r_[tracks, np.full(len(windows), -1)], np.tile(windows * WINDOW_US, 2))
 

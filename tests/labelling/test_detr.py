@@ -29,12 +29,10 @@ def test_the_demo_labels_drawn_cars_and_scores_them(ncars, detr, tmp_path):
 def test_the_real_car_is_sampled_along_its_whole_passage(real_data, detr, tmp_path):
     path = real_data / "atis/passing_car_td.dat"
     project, events = label([path], tmp_path, detector=detr, dense=True), read_events(path)
-    cars = {car.box_us: car for car in project.samples("label = 'cars'")}
+    cars = {car.box_us: car for car in project.samples(label="cars")}
     assert set(range(1_200_000, 2_500_001, 100_000)) <= set(cars)
     for car in cars.values():
         window = time_slice(events, car.start_us, car.start_us + 100_000)
         assert np.array_equal(project.sample_events(car), crop(window, car.xyxy))
         assert car.events > 0.6 * len(crop(window, (0, 140, 304, 210)))
-    assert not any(
-        intersections(each.xyxy, (0, 150, 304, 200)).any() for each in project.samples("label = 'background'")
-    )
+    assert not any(intersections(each.xyxy, (0, 150, 304, 200)).any() for each in project.samples(label="background"))

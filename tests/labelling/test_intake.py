@@ -52,11 +52,11 @@ def test_of_a_longer_cut_on_another_clock_only_the_new_part_gives_samples(ncars,
     )
     ncars("label", *street, *project, "--to", 4)
     ncars("label", *later, *project)
-    starts_us = [each.start_us for each in Project(tmp_path / "p").samples("recording = 'later'")]
+    starts_us = [each.start_us for each in Project(tmp_path / "p").samples(recording="later")]
     assert 54 * S <= min(starts_us) < 54.3 * S and max(starts_us) > 56.5 * S
 
     ncars("label", *street, *project, "--redo")
-    starts_us = [each.start_us for each in Project(tmp_path / "p").samples("recording = 'street'")]
+    starts_us = [each.start_us for each in Project(tmp_path / "p").samples(recording="street")]
     assert min(starts_us) < 0.3 * S and 3.6 * S < max(starts_us) <= 4 * S
 
 

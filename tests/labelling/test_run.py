@@ -7,7 +7,6 @@ import pytest
 from annotate.detectors.yolo import YoloDetector
 from annotate.labelling import label
 from annotate.project import Project
-from annotate.project.log import Decision, append_action
 from ncars_tools.boxes import iou
 from tests.labelling.scenes import STOP_US, block_box, contents
 
@@ -23,7 +22,7 @@ def frames_seen(monkeypatch):
 
 def test_the_block_is_sampled_and_the_disc_is_among_the_backgrounds(blocks, tiny_yolo, tmp_path):
     project = label([blocks], tmp_path, detector=tiny_yolo, dense=True)
-    cars, backgrounds = (project.samples("label = ?", name) for name in ("cars", "background"))
+    cars, backgrounds = (project.samples(label=name) for name in ("cars", "background"))
     assert len({car.track for car in cars}) == 1 and len(cars) == len(backgrounds) >= 40
     assert min(iou(car.xyxy, block_box(car.box_us)).item() for car in cars) > 0.7
     assert not any(iou(each.xyxy, block_box(each.box_us)).item() for each in backgrounds)
@@ -35,7 +34,7 @@ def test_the_block_is_sampled_and_the_disc_is_among_the_backgrounds(blocks, tiny
 def test_the_detector_is_spared_frames_where_nothing_changed(blocks, tiny_yolo, tmp_path, frames_seen):
     project = label([blocks], tmp_path, detector=tiny_yolo)
     assert 40 <= len(frames_seen) <= STOP_US // 100_000 + 6
-    assert [each.label for each in project.objects(project.recording("blocks"), 6_000_000)] == ["cars"]
+    assert project.scene("blocks").tracked_at(6_000_000)["name"].tolist() == ["car"]
 
 
 def test_the_number_of_cores_changes_nothing(blocks, tiny_yolo, tmp_path):
@@ -99,18 +98,6 @@ def test_recordings_are_told_apart_by_content(ncars, street, tmp_path):
     assert "another --from" in ncars("label", *street, *project, "--to", 3, fails=True)
     ncars("label", copy, *street[1:], *project)
     assert [each.name for each in Project(tmp_path / "p").recordings()] == ["street", "día 2_street"]
-
-
-def test_decisions_outlast_more_recordings_and_block_a_redo(ncars, street, blocks, tiny_yolo, tmp_path):
-    ncars("label", *street, "--project", tmp_path)
-    project = Project(tmp_path)
-    samples = project.samples()
-    append_action(project, "model", "decide", "", [Decision.about(samples[0], "opinion", None)])
-    ncars("label", blocks, "--project", tmp_path, "--detector", tiny_yolo)
-    assert "never discarded" in ncars("label", "--project", tmp_path, "--dense", "--redo", fails=True)
-    assert "never discarded" in ncars("label", *street, "--project", tmp_path, "--to", 3, "--redo", fails=True)
-    assert project.samples()[: len(samples)] == samples and len(project.samples()) > len(samples)
-    assert "1 rejected" in ncars("status", tmp_path)
 
 
 def test_a_second_run_at_the_same_time_is_refused(ncars, street, tmp_path):

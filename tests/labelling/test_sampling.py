@@ -26,7 +26,7 @@ def labelled(ncars, street, tmp_path):
 
 
 def of_label(project, label):
-    return project.samples("label = ?", label)
+    return project.samples(label=label)
 
 
 def test_each_sample_keeps_the_rules_and_holds_exactly_its_events(labelled, street):
@@ -137,4 +137,4 @@ def test_boxes_on_another_clock_and_empty_recordings_are_named(ncars, street, tm
     assert "no events" in ncars(
         "label", tmp_path / "empty_td.dat", *street[1:], "--project", tmp_path / "p", fails=True
     )
-    assert "empty_aps.dat" in ncars("label", tmp_path / "empty_td.dat", "--project", tmp_path / "p", fails=True)
+    assert "no events" in ncars("label", tmp_path / "empty_td.dat", "--project", tmp_path / "p", fails=True)

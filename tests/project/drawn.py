@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from annotate.project import ObjectBox, Project, Recording, Sample, sample_id
+from annotate.project import Project, Recording, Run, Sample, sample_id
 from annotate.project.pieces import PIECE_US, StoredFrame
+from annotate.project.store import Entry
+from annotate.scene import Role, Scene, make_objects
 from annotate.settings import Settings
 from ncars_tools.events import concatenate, crop, make_events, time_slice
 
@@ -41,17 +43,19 @@ def add_drawn_recording(project, name, seconds=4, seed=0, every_us=300_000):
     instants = range(100_000, int(seconds * 1_000_000), 100_000)
     events = concatenate(window_events(t_us, rng) for t_us in instants)
     span = int(events["t"][0]), int(events["t"][-1]) + 1
-    recording = project.save_recording(Recording(name, "drive", f"{name}_td.dat", name, WIDTH, HEIGHT, *span))
+    detector = {"name": "drawn", "sha256": "0" * 64}
+    settings = project.settings.for_recording(name, (WIDTH, HEIGHT))
+    run = Run(settings, {"range_us": span}, f"events/{name}", f"frames/{name}", {"kind": "exposures"}, None, detector)
+    recording = Recording(name, f"{name}_td.dat", name, WIDTH, HEIGHT, run, *span)
     for number in range(recording.end_us // PIECE_US + 1):
-        frames = [drawn_frame(t_us) for t_us in instants if t_us // PIECE_US == number]
-        project.pieces(recording).write(
-            number, [time_slice(events, number * PIECE_US, (number + 1) * PIECE_US)], frames
-        )
-    project.pieces(recording).finish()
+        project.event_pieces(recording).write(number, [time_slice(events, number * PIECE_US, (number + 1) * PIECE_US)])
+        project.frame_pieces(recording).write(number, [drawn_frame(t) for t in instants if t // PIECE_US == number])
+    for folder in run.folders:
+        project.save_checksums(folder)
 
     def sample(t_us, label, track, xyxy, **hints):
         count = len(crop(time_slice(events, t_us - 50_000, t_us + 50_000), xyxy))
-        place = (name, label, recording.group_at(t_us), track, t_us, t_us - 50_000, count, xyxy)
+        place = (name, label, recording.group_at(t_us), track, t_us, t_us - 50_000, t_us + 50_000, count, xyxy)
         return Sample(sample_id(name, t_us, xyxy), *place, stale=0.1, hot_share=0.02, **hints)
 
     samples = []
@@ -60,11 +64,27 @@ def add_drawn_recording(project, name, seconds=4, seed=0, every_us=300_000):
         samples.append(sample(t_us, "cars", t_us // TRACK_US, (x0, y0, x1, y1), score=0.97, score_spread=0.01))
         samples.append(sample(t_us, "background", None, (x0 + 110, y0, x1 + 110, y1), vehicle_gap=110.0 - x1 + x0))
     project.add_samples(samples)
-    project.add_objects(
-        recording, (ObjectBox(t, t // TRACK_US, "car", "cars", True, 0.97, car_box(t)) for t in instants)
-    )
-    project.save_recording(replace(recording, stage="done"))
+    project.save_entry(Entry(name, recording.source, name, "", "done", recording))
+    project.save_scene(name, Scene(np.array(instants), make_objects(0)))
+    add_objects(project, name, [(t, t // TRACK_US, "car", True, 0.97, car_box(t)) for t in instants])
     return events
+
+
+def add_objects(project, name, rows):
+    """Add object boxes, each as its instant, track, word, whether it is sure, score and box."""
+    scene, (t_us, tracks, words, sure, scores, boxes) = project.scene(name), zip(*rows, strict=True)
+    roles = np.where(sure, Role.SURE, Role.DOUBTFUL)
+    added = make_objects(len(t_us), t_us=t_us, track=tracks, name=words, role=roles, score=scores, xyxy=boxes)
+    objects = np.concatenate([scene.objects, added])
+    project.save_scene(name, Scene(scene.instants, objects[np.lexsort((objects["track"], objects["t_us"]))]))
+
+
+def change_settings(project, settings):
+    """Give every recording other settings, and leave its samples as they are."""
+    project.record_settings(settings)
+    for entry in project.entries():
+        run = replace(entry.recording.run, settings=settings.for_recording(entry.name, (WIDTH, HEIGHT)), id=None)
+        project.save_entry(entry._replace(recording=replace(entry.recording, run=run)))
 
 
 def drawn_project(folder, recordings=("north", "south"), **options):

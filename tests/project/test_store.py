@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from annotate.project import Project
-from annotate.project.pieces import PIECE_US, Pieces
+from annotate.project.checksums import CheckedFolder
+from annotate.project.pieces import PIECE_US, EventPieces, FramePieces
 from annotate.settings import Sampling, Settings, read_settings, write_settings
 from ncars_tools.errors import ProjectError, SettingsError
 from ncars_tools.events import make_events, time_slice
@@ -22,27 +23,25 @@ def test_any_window_comes_back_from_the_pieces(tmp_path_factory, times, start_us
     events = make_events(
         np.add(times, clock_us, dtype=int, casting="unsafe"), *rng.integers(0, (8192, 8192, 2), (len(times), 3)).T
     )
-    pieces = Pieces(tmp_path_factory.mktemp("pieces"))
+    pieces = EventPieces(CheckedFolder(tmp_path_factory.mktemp("pieces")))
     for number in np.unique(events["t"] // PIECE_US).tolist():
-        pieces.write(number, np.array_split(time_slice(events, number * PIECE_US, (number + 1) * PIECE_US), 2), [])
-    pieces.finish()
+        pieces.write(number, np.array_split(time_slice(events, number * PIECE_US, (number + 1) * PIECE_US), 2))
     start_us, end_us = start_us + clock_us, end_us + clock_us
     assert pieces.events(start_us, end_us).tolist() == [row for row in events.tolist() if start_us <= row[0] < end_us]
 
 
 def test_an_unchanged_frame_takes_no_room(tmp_path):
     first = drawn_frame(0)
-    pieces = Pieces(tmp_path)
-    pieces.write(0, [], [first, replace(first, t_us=100_000, changed=False), drawn_frame(200_000)])
-    pieces.finish()
-    assert pieces.path(0).read_bytes().count(first.jpeg) == 1
-    assert pieces.stored_frame(140_000).jpeg == first.jpeg != pieces.stored_frame(160_000).jpeg
-    assert pieces.stored_frame(260_000) is None
+    pieces = FramePieces(CheckedFolder(tmp_path), (304, 240))
+    pieces.write(0, [first, replace(first, t_us=100_000, changed=False), drawn_frame(200_000)])
+    assert (tmp_path / "000000.h5").read_bytes().count(first.jpeg) == 1
+    assert pieces.nearest(140_000).jpeg == first.jpeg != pieces.nearest(160_000).jpeg
+    assert pieces.nearest(260_000) is None
 
 
 def test_a_lost_piece_is_not_taken_for_silence(tmp_path):
     project = drawn_project(tmp_path, ["north"])
-    project.pieces(project.recording("north")).path(1).unlink()
+    (tmp_path / "events/north/000001.h5").unlink()
     with pytest.raises(ProjectError, match=r"000001\.h5 is missing"):
         project.sample_events(project.samples()[-1])
 
@@ -50,11 +49,11 @@ def test_a_lost_piece_is_not_taken_for_silence(tmp_path):
 def test_what_is_no_project_or_a_newer_one_is_refused(tmp_path):
     with pytest.raises(ProjectError, match="is not a project"):
         Project(tmp_path)
-    Project.open_or_create(tmp_path / "newer").db.execute("PRAGMA user_version = 2")
+    Project.open_or_create(tmp_path / "newer").db.execute("PRAGMA user_version = 3")
     with pytest.raises(ProjectError, match="newer ncars-tools"):
         Project(tmp_path / "newer")
     (tmp_path / "project.sqlite").write_bytes(b"not a database" * 100)
-    with pytest.raises(ProjectError, match="cannot be opened"):
+    with pytest.raises(ProjectError, match="is damaged"):
         Project(tmp_path)
 
 
@@ -62,7 +61,7 @@ def test_a_failed_transaction_writes_nothing(tmp_path):
     project = drawn_project(tmp_path, ["north"])
     samples = project.samples()
     with pytest.raises(sqlite3.IntegrityError):
-        project.add_samples([replace(samples[0], sample_id="new"), samples[0]])
+        project.add_samples([replace(samples[0], sample_id="new"), replace(samples[0], label=None)])
     assert project.samples() == samples
 
 
@@ -85,7 +84,7 @@ def test_settings_round_trip_also_as_windows_saves_them(tmp_path):
         ("[classes]\ncars = 'car'", "classes.cars"),
         ("[protocol]\nmax_growth = nan", "max_growth"),
         ("[protocol", "not TOML"),
-        ("version = 2", "Upgrade"),
+        ("version = 3", "Upgrade"),
     ],
 )
 def test_a_wrong_setting_is_named(tmp_path, text, message):

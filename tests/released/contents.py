@@ -8,6 +8,7 @@ import numpy as np
 from annotate.project import Project
 from annotate.project.decisions import outcomes
 from annotate.review.summary import review_summary
+from annotate.scene import Role
 from features import load_model
 from ncars_tools import Dataset
 
@@ -21,12 +22,14 @@ def checksum(events):
 def project_contents(folder):
     project = Project(folder)
     with closing(project.db):
-        drives = [each for each in project.recordings() if each.kind == "drive"]
+        drives = project.recordings()
         summary = review_summary(project)
         return {
             "detector": project.fact("detector"),
             "dense": project.settings.sampling.dense,
-            "objects": {each.name: len(project.objects(each)) for each in drives},
+            "objects": {
+                each.name: int((project.scene(each.name).objects["role"] <= Role.DOUBTFUL).sum()) for each in drives
+            },
             "gray": {each.name: round(project.frame(each, 200_000).mean()) for each in drives},
             "audits": len(summary.audits),
             "samples": {

@@ -33,7 +33,7 @@ SMALL = {
 def review(project):
     """Leave one of each kind of decision in the log."""
     desk = Desk(project)
-    cars, backgrounds = (project.samples("label = ?", name) for name in ("cars", "background"))
+    cars, backgrounds = (project.samples(label=name) for name in ("cars", "background"))
     desk.decide("first", [Verdict(cars[0].sample_id, "cars"), Verdict(backgrounds[0].sample_id, None)])
     desk.decide("first", [Verdict(backgrounds[1].sample_id, "cars")])
     desk.decide("second", [Verdict(cars[0].sample_id, None)])

@@ -19,7 +19,7 @@ def outcome_of(project, sample_id):
 
 
 def sample_at(project, box_us, label, recording="north"):
-    [sample] = project.samples("recording = ? AND box_us = ? AND label = ?", recording, box_us, label)
+    [sample] = project.samples(recording=recording, box_us=box_us, label=label)
     return sample
 
 

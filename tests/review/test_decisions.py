@@ -4,7 +4,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from annotate import remove
 from annotate.project.decisions import outcomes
+from annotate.project.samples import SampleRow, write_rows
 from annotate.review.desk import Desk, Verdict
 from annotate.review.editing import Refusal
 from annotate.review.pages import Selection
@@ -128,7 +130,8 @@ def test_reviewers_get_separate_pages_with_tracks_together(project, desk):
 def test_samples_that_labelling_adds_or_withdraws_show_at_once(project, desk, car):
     add_copy(project, car, "new", stale=0.9)
     assert desk.page("a", size=1).sample_ids == ["new"]
-    project.db.execute("DELETE FROM samples WHERE recording = 'south' OR sample_id = 'new'")
+    write_rows(project, [SampleRow(each, current=False) for each in project.samples(sample_id="new")])
+    remove(project, "south")
     add_copy(project, car, "newer")
     assert desk.page("a", size=96).matching == 27
     with pytest.raises(Refusal, match="Nothing was saved"):

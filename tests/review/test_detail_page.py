@@ -2,8 +2,8 @@
 
 from playwright.sync_api import expect
 
-from annotate.project import ObjectBox
 from annotate.project.decisions import outcomes
+from tests.project.drawn import add_objects
 from tests.review.driving import click, press, settle, tile, tile_ids
 from tests.review.projects import log_length, outcome_of, sample_at, states
 
@@ -113,8 +113,8 @@ def test_the_buttons_of_the_detail(page, project):
 
 
 def test_doubtful_detections_show_only_while_a_background_is_placed(page, project):
-    doubtful = ObjectBox(100_000, 99, "car", "cars", False, 0.2, (200, 20, 260, 60))
-    project.add_objects(project.recording("north"), [doubtful])
+    doubtful = (100_000, 99, "car", False, 0.2, (200, 20, 260, 60))
+    add_objects(project, "north", [doubtful])
     press(page, "d", "n")
     assert page.locator("#scene svg").first.locator(".vehicle").count() == 1
     press(page, "0")

@@ -7,6 +7,7 @@ from annotate.review.desk import Desk, Verdict
 from annotate.review.editing import Refusal
 from annotate.settings import Sampling
 from ncars_tools.protocol import Protocol
+from tests.project.drawn import change_settings
 from tests.review.projects import as_proposed, log_length, outcome_of, sample_at, states
 
 
@@ -71,12 +72,12 @@ def test_a_drawn_car_sends_the_backgrounds_it_touches_back_to_the_queue(project,
     ],
 )
 def test_a_box_that_breaks_a_rule_is_refused(project, car, xyxy, label, at_us, message):
-    project.record_settings(replace(project.settings, sampling=Sampling(masks=((0, 220, 304, 240),))))
+    change_settings(project, replace(project.settings, sampling=Sampling(masks=((0, 220, 304, 240),))))
     with pytest.raises(Refusal, match=message):
         Desk(project).save_box("a", car.sample_id, xyxy, label, at_us)
     assert log_length(project) == 0
 
 
 def test_the_rules_are_the_projects_own(project, car):
-    project.record_settings(replace(project.settings, protocol=Protocol(max_width=250, max_ratio=3)))
+    change_settings(project, replace(project.settings, protocol=Protocol(max_width=250, max_ratio=3)))
     assert Desk(project).crop(car.sample_id, (0, 100, 200, 190), "cars").xyxy == (0, 100, 200, 190)

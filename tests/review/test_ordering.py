@@ -39,7 +39,7 @@ def test_the_classifier_puts_flipped_labels_first_and_drops_nothing(project):
 
 @pytest.mark.parametrize(("telling", "idle"), [("stale", "hot_share"), ("hot_share", "stale")])
 def test_the_order_learns_which_reason_finds_errors(project, desk, telling, idle):
-    cars = project.samples("label = 'cars'")[:12]
+    cars = project.samples(label="cars")[:12]
     ids = {
         hint: [add_copy(project, car, f"{hint}{n}", **{hint: 0.9}).sample_id for n, car in enumerate(cars)]
         for hint in (idle, telling)
@@ -73,7 +73,7 @@ def test_learning_follows_the_decisions_and_the_review_outlives_it(project, desk
 
 
 def test_a_damaged_piece_stops_the_learning_with_its_name(project, desk, caplog):
-    project.pieces(project.recording("north")).path(0).write_bytes(b"")
+    (project.folder / "events/north/000000.h5").write_bytes(b"")
     with desk.ordering.learning():
         wait_for_note(desk, "without further learning")
     assert "000000.h5 is missing or damaged" in caplog.text

@@ -4,38 +4,60 @@ A landmark is a hash of a few consecutive events, taken where their own pixels s
 the same landmarks wherever the file begins.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
 from annotate.project import Project, Recording
-from ncars_tools.atomic import atomic_file
+from annotate.project.pieces import PIECE_US
+from ncars_tools.errors import ProjectError
 from ncars_tools.events import Events
 
 Landmarks = NDArray[np.int64]  # rows of time and hash
 
 # Projects store landmarks, so these values and the hash must stay.
-_FILE_NAME = "landmarks.npy"
+_FILE_NAME = "landmarks.bin"
 _SPACING_BITS = 12
 _EVENTS_HASHED = 32
 _MIX = 0x5851F42D4C957F2D
 _LEAST_MATCHES = 2
 
 
-def claim(project: Project, recording: Recording, landmarks: Landmarks) -> dict[str, tuple[int, int]]:
-    """The stretch that each other recording already has. The rest becomes this one's, for those that come later."""
-    times, repeated, own = landmarks[:, 0], {}, np.ones(len(landmarks), bool)
+def find_repeats(project: Project, recording: Recording, others: Iterable[Recording]) -> dict[str, list[int]]:
+    """The stretch of `recording` that each of `others` gives samples from already, as its start and its end."""
+    others, repeated = [other for other in others if other.name != recording.name], {}
+    if not others:
+        return {}
+    times, hashes = _stored_landmarks(project, recording).T
     # A stretch ends somewhere before the next landmark, so it is taken to reach that far.
     edges = [recording.start_us, *times.tolist(), recording.end_us]
-    for other in project.recordings():
-        if other.kind == "drive" and other.stage != "started" and other.id != recording.id:
-            matches = np.flatnonzero(np.isin(landmarks[:, 1], np.load(project.data_folder(other) / _FILE_NAME)))
-            if len(matches) >= _LEAST_MATCHES:
-                repeated[other.name] = edges[matches[0]], edges[matches[-1] + 2]
-                own[matches[0] : matches[-1] + 1] = False
-    with atomic_file(project.data_folder(recording) / _FILE_NAME) as path:
-        np.save(path, landmarks[own, 1])
+    for other in others:
+        theirs = _stored_landmarks(project, other)
+        for start_us, end_us in other.details.get("repeats_us", {}).values():
+            theirs = theirs[(theirs[:, 0] <= start_us) | (theirs[:, 0] >= end_us)]
+        matches = np.flatnonzero(np.isin(hashes, theirs[:, 1]))
+        if len(matches) >= _LEAST_MATCHES:
+            repeated[other.name] = [edges[matches[0]], edges[matches[-1] + 2]]
     return repeated
+
+
+def save_landmarks(project: Project, recording: Recording, landmarks: Landmarks) -> None:
+    project.data_folder(recording.run.events_folder).write(_FILE_NAME, landmarks.astype("<i8").tobytes())
+
+
+def _stored_landmarks(project: Project, recording: Recording) -> Landmarks:
+    """They follow from the events, so they are found again where their file is damaged or of version 1."""
+    folder = project.data_folder(recording.run.events_folder)
+    try:
+        return np.fromfile(folder.checked(_FILE_NAME), "<i8").reshape(-1, 2)
+    except ProjectError:
+        pieces = project.event_pieces(recording)
+        parts = [landmarks_of(pieces.events(n * PIECE_US, (n + 1) * PIECE_US)) for n in pieces.numbers()]
+        save_landmarks(project, recording, landmarks := np.concatenate(parts))
+        project.save_checksums(recording.run.events_folder)
+        return landmarks
 
 
 @njit(cache=True, nogil=True)

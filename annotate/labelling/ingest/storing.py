@@ -1,18 +1,28 @@
-"""The first stage: a recording's events and gray frames go into the project, piece by piece."""
+"""The first stage: a recording's events, frames and given boxes go into the project, unless they are there already."""
 
+import io
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import replace
+from itertools import dropwhile, groupby
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from annotate.project.pieces import PIECE_US, Pieces, StoredFrame
+from annotate.labelling.ingest.drives import OpenDrive
+from annotate.labelling.ingest.repeats import Landmarks, landmarks_of, save_landmarks
+from annotate.labelling.tracking.given_scene import check_boxes
+from annotate.project import Project, Recording
+from annotate.project.pieces import PIECE_US, StoredFrame
 from annotate.settings import FRAME_PERIOD_US
+from ncars_tools.errors import FormatError
 from ncars_tools.events import EventCursor, Events
-from ncars_tools.gray import GrayFrame, gray_frames
-from ncars_tools.streams.event_file import EventFile
+from ncars_tools.formats.boxes import BoxTable
+from ncars_tools.gray import GrayFrame
+from ncars_tools.parallel import ordered_map
+from ncars_tools.progress import progress
 
+_BOXES_NAME = "boxes.npy"
 _STALE_AFTER_US = 500_000
 _STALE_CELL = 16
 _CHANGE_CELL = 8
@@ -20,58 +30,111 @@ _CHANGE_LEVELS = 8
 _CHANGED_CELLS = 3  # the smallest sample covers a dozen
 
 
-@dataclass(frozen=True)
-class CutPiece:
-    """A piece that is not yet written. Each frame comes with the picture to keep, and whether that is a new one."""
-
-    number: int
-    chunks: list[Events]
-    frames: list[tuple[GrayFrame, NDArray[np.uint8], bool]]
+class UnusableDrive(FormatError):
+    """A drive was read to its end, and can give no sample. Nothing stored of it is worth keeping."""
 
 
-def cut_pieces(source: EventFile, start_us: int, end_us: int) -> Iterator[CutPiece]:
-    """The pieces of `source` that hold events from `start_us` to before `end_us`."""
-    events = EventCursor(source.events())
+def store_events(project: Project, recording: Recording, drive: OpenDrive, jobs: int | None) -> Recording:
+    """Store the events, and return the recording with what they tell of it."""
+    folder, pieces = recording.run.events_folder, project.event_pieces(recording)
+    if recording.end_us > recording.start_us and project.is_whole(folder):
+        return recording
+
+    def store(piece: tuple[int, list[Events]]) -> tuple[int, int, Landmarks]:
+        number, chunks = piece
+        pieces.write(number, chunks)
+        return int(chunks[0]["t"][0]), int(chunks[-1]["t"][-1]) + 1, np.concatenate([*map(landmarks_of, chunks)])
+
+    stored = []
+    with progress(None, "Reading", total=1.0, bar_format="{l_bar}{bar}| {elapsed}<{remaining}", delay=1) as bar:
+        for piece in ordered_map(store, _cut(drive), jobs=jobs):
+            stored.append(piece)
+            bar.update(drive.source.progress - bar.n)
+    if not stored:
+        raise UnusableDrive(f"{drive.source.path} has no events from --from to --to. `ncars info` shows its clock.")
+    save_landmarks(project, recording, np.concatenate([landmarks for _, _, landmarks in stored]))
+    project.save_checksums(folder)
+    details = recording.details | {"damaged": dict(drive.source.dropped)}
+    return replace(recording, start_us=stored[0][0], end_us=stored[-1][1], details=details)
+
+
+def _cut(drive: OpenDrive) -> Iterator[tuple[int, list[Events]]]:
+    """The number and the events of each piece that has any."""
+    events, (start_us, end_us) = EventCursor(drive.source.events()), drive.reading["range_us"]
     for _ in events.until(start_us):
         pass
-    all_frames = gray_frames(source, FRAME_PERIOD_US) if source.has_gray else iter(())
-    frames = _mark_changes(frame for frame in all_frames if frame.t_us >= start_us)
-    ahead = next(frames, None)
     while events.next_us is not None and events.next_us < end_us:
         number = events.next_us // PIECE_US
-        piece_end_us = min((number + 1) * PIECE_US, end_us)
-        piece = CutPiece(number, list(events.until(piece_end_us)), [])
-        while ahead and ahead[0].t_us < piece_end_us:
-            if ahead[0].t_us >= number * PIECE_US:
-                piece.frames.append(ahead)
-            ahead = next(frames, None)
-        yield piece
+        yield number, list(events.until(min((number + 1) * PIECE_US, end_us)))
 
 
-def store_piece(pieces: Pieces, piece: CutPiece) -> int:
-    """Write a piece unless an earlier run did. Returns its number."""
-    if not pieces.path(piece.number).exists():
-        stored: list[StoredFrame] = []
-        for frame, image, changed in piece.frames:
-            if stored and not changed:
-                stored.append(StoredFrame(frame.t_us, stored[-1].jpeg, stored[-1].stale, changed))
-            else:
-                stored.append(StoredFrame.encode(frame.t_us, image, _stale_map(frame), changed))
-        pieces.write(piece.number, piece.chunks, stored)
-    return piece.number
+def store_boxes(project: Project, recording: Recording, drive: OpenDrive) -> None:
+    if drive.boxes is None or recording.run.boxes is None:
+        return
+    try:
+        check_boxes(drive.boxes, recording)
+    except FormatError as error:
+        raise UnusableDrive(error) from None
+    if not project.is_whole(folder := recording.run.boxes["folder"]):
+        np.save(content := io.BytesIO(), drive.boxes)
+        project.data_folder(folder).write(_BOXES_NAME, content.getbuffer())
+        project.save_checksums(folder)
 
 
-def _mark_changes(frames: Iterable[GrayFrame]) -> Iterator[tuple[GrayFrame, NDArray[np.uint8], bool]]:
-    """Frames are compared with the last one kept, so a slow change adds up until it counts."""
-    kept = kept_cells = previous = None
+def stored_boxes(project: Project, recording: Recording) -> BoxTable:
+    assert recording.run.boxes
+    return np.load(project.data_folder(recording.run.boxes["folder"]).checked(_BOXES_NAME))
+
+
+def store_frames(project: Project, recording: Recording, drive: OpenDrive | None, jobs: int | None) -> Iterator[int]:
+    """Yield the number of each piece of frames once it is on disk. Where the events are silent, no frame is kept."""
+    folder, pieces = recording.run.frames_folder, project.frame_pieces(recording)
+    if folder is None or drive is None or drive.frames is None or project.is_whole(folder):
+        yield from pieces.numbers()
+        return
+
+    def encoded(frames: Iterable[tuple[GrayFrame, GrayFrame]]) -> Iterator[StoredFrame]:
+        last = None
+        for frame, shown in frames:
+            if last is None or frame is shown:
+                picture = shown.image if shown.picture is None else shown.picture
+                last = StoredFrame.encode(
+                    frame.t_us, picture, _stale_map(frame), sensor_wh=recording.sensor_wh, reach=frame.reach
+                )
+            yield replace(last, t_us=frame.t_us, taken_us=frame.taken_us, changed=frame is shown)
+
+    def store(piece: tuple[int, list[StoredFrame]]) -> int:
+        pieces.write(*piece)
+        return piece[0]
+
+    numbers, (start_us, end_us) = project.event_pieces(recording).numbers(), drive.reading["range_us"]
+    span_us = max(start_us, numbers[0] * PIECE_US), min(end_us, (numbers[-1] + 1) * PIECE_US)
+    made = dropwhile(lambda frame: not frame.valid.any(), drive.frames.frames(FRAME_PERIOD_US, *span_us))
+    with_events = set(numbers)
+    frames = (frame for frame in made if frame.t_us // PIECE_US in with_events)
+    by_piece = groupby(_with_shown(frames), key=lambda pair: pair[0].t_us // PIECE_US)
+    yield from ordered_map(store, ((number, list(encoded(pairs))) for number, pairs in by_piece), jobs=jobs)
+    if not pieces.numbers() and drive.boxes is None:
+        raise UnusableDrive(
+            f"{drive.source.path} has no gray frame during its events. "
+            f"Check that {(drive.frames.files or drive.source.files)[-1].name} is whole, and on the same clock."
+        )
+    project.save_checksums(folder)
+
+
+def _with_shown(frames: Iterable[GrayFrame]) -> Iterator[tuple[GrayFrame, GrayFrame]]:
+    """Each frame with the one whose picture stands for it: itself, or an earlier one if nothing has changed since.
+
+    Frames are compared with the last one shown, so a slow change adds up until it counts.
+    """
+    shown = shown_cells = previous = None
     for frame in frames:
-        changed = False
         if frame.image is not previous:
             cells = _shrink(frame.image, _CHANGE_CELL)
-            if kept_cells is None or (cv2.absdiff(cells, kept_cells) > _CHANGE_LEVELS).sum() >= _CHANGED_CELLS:
-                kept, kept_cells, changed = frame.image, cells, True
+            if shown_cells is None or (cv2.absdiff(cells, shown_cells) > _CHANGE_LEVELS).sum() >= _CHANGED_CELLS:
+                shown, shown_cells = frame, cells
         previous = frame.image
-        yield frame, frame.image if kept is None else kept, changed
+        yield frame, shown or frame
 
 
 def _stale_map(frame: GrayFrame) -> NDArray[np.uint8]:

@@ -40,7 +40,7 @@ class Positives:
         taken: set[tuple[int, CropBox]] = set()
         for box_us, xyxy, name, _, track, score, spread in objects[objects["role"] == Role.SURE].tolist():
             label = self.settings.label_of(name)
-            crop = self._crop(windows, box_us, xyxy, track) if label else "in no class"
+            crop = self._crop(windows, label, box_us, xyxy, track) if label else "in no class"
             if isinstance(crop, str) or (box_us, crop) in taken:
                 self.dropped[crop if isinstance(crop, str) else "near-copy"] += 1
             elif label:
@@ -49,8 +49,8 @@ class Positives:
                 self._next_us[track] = box_us + self._step_us.get(track, self.settings.step_us) - _CLOCK_JITTER_US
                 yield windows.sample(label, box_us, crop, track, score=score, score_spread=spread)
 
-    def _crop(self, windows: Windows, box_us: int, xyxy: np.ndarray, track: int) -> CropBox | str:
-        protocol, sampling = self.settings.protocol, self.settings.sampling
+    def _crop(self, windows: Windows, label: str, box_us: int, xyxy: np.ndarray, track: int) -> CropBox | str:
+        protocol, sampling = self.settings.protocol_of(label), self.settings.sampling
         exact = protocol.fit(xyxy.tolist(), self.recording.sensor_wh)
         if isinstance(exact, str):
             return exact

@@ -29,7 +29,7 @@ class Windows:
 
     @classmethod
     def read(cls, project: Project, recording: Recording, instants: NDArray[np.int64], number: int) -> "Windows":
-        protocol = project.settings.protocol
+        protocol = recording.settings.protocol
         first_us = protocol.start_us(number * PIECE_US)
         events = project.events(recording, first_us, first_us + PIECE_US + protocol.window_us)
         instants = instants[slice(*np.searchsorted(instants, [number * PIECE_US, (number + 1) * PIECE_US]))]
@@ -37,7 +37,7 @@ class Windows:
         instants = instants[np.unique(instants // FRAME_PERIOD_US, return_index=True)[1]]
         sums = np.zeros((len(instants), recording.height + 1, recording.width + 1), np.int32)
         windows = cls(project, recording, number, events, instants, sums)
-        project.pieces(recording).frames(number)  # read ahead on this thread, for `_stale_share`
+        project.frame_pieces(recording).frames(number)  # read ahead on this thread, for `_stale_share`
         for table, box_us in zip(sums, instants.tolist(), strict=True):
             _summed_counts(windows._window(box_us), table)
         return windows
@@ -57,17 +57,18 @@ class Windows:
         counts = np.sort(self.counts(box_us, xyxy), axis=None)
         events = int(counts.sum())
         hints |= {"hot_share": counts[-_HOT_PIXELS:].sum() / max(events, 1), "stale": self._stale_share(box_us, xyxy)}
-        name, start_us = self.recording.name, self.project.settings.protocol.start_us(box_us)
-        place = (name, label, self.recording.group_at(box_us), track, box_us, start_us, events, xyxy)
+        name, protocol = self.recording.name, self.recording.settings.protocol
+        window_us = protocol.start_us(box_us), protocol.start_us(box_us) + protocol.window_us
+        place = (name, label, self.recording.group_at(box_us), track, box_us, *window_us, events, xyxy)
         rounded = {key: None if value is None else round(float(value), 3) for key, value in hints.items()}
-        return Sample(sample_id(name, box_us, *xyxy), *place, **rounded)  # type: ignore[arg-type]
+        return Sample(sample_id(name, *window_us, *xyxy, events), *place, **rounded)  # type: ignore[arg-type]
 
     def _window(self, box_us: int) -> Events:
-        protocol = self.project.settings.protocol
+        protocol = self.recording.settings.protocol
         return time_slice(self.events, protocol.start_us(box_us), protocol.start_us(box_us) + protocol.window_us)
 
     def _stale_share(self, box_us: int, xyxy: CropBox) -> float | None:
-        frame = self.project.pieces(self.recording).stored_frame(box_us)
+        frame = self.project.frame_pieces(self.recording).nearest(box_us)
         if frame is None:
             return None
         x0, y0, x1, y1 = (

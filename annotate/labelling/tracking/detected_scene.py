@@ -31,8 +31,8 @@ _HELD_SHARE = 0.4
 
 def detected_scene(project: Project, recording: Recording, tuning: Tuning, jobs: int | None) -> Scene:
     """Track the saved detections, and judge each track in each frame."""
-    role = cache(lambda name: role_of(name, project.settings))
-    pieces = project.pieces(recording)
+    role = cache(lambda name: role_of(name, recording.settings))
+    pieces = project.frame_pieces(recording)
 
     def read_piece(detected: tuple[int, dict[int, Found]]) -> tuple[list[Step], Objects, list[tuple[int, bool]]]:
         number, found = detected
@@ -74,7 +74,8 @@ def detected_scene(project: Project, recording: Recording, tuning: Tuning, jobs:
             yield from piece_steps
 
     for number, track in enumerate(track_objects(steps(), recording.sensor_wh, tuning)):
-        roles = np.where(sure_frames(track.scores, tuning.sure_score), Role.SURE, Role.DOUBTFUL)
+        sure_score = recording.settings.sure_score_of(recording.settings.label_of(track.name), tuning.sure_score)
+        roles = np.where(sure_frames(track.scores, sure_score), Role.SURE, Role.DOUBTFUL)
         known = {"t_us": track.t_us, "xyxy": track.xyxy, "score": track.scores, "score_spread": track.score_spread}
         rows = make_objects(len(roles), name=track.name, role=roles, track=number, **known)
         parts.append(rows[track.scores >= tuning.doubt_score])
@@ -83,7 +84,7 @@ def detected_scene(project: Project, recording: Recording, tuning: Tuning, jobs:
     objects = objects[np.argsort(objects["t_us"], kind="stable")]
     for frame in by_instant(objects):
         _settle(frame, tuning, recording.sensor_wh)
-    for mask in project.settings.sampling.masks:
+    for mask in recording.settings.sampling.masks:
         masked = intersections(objects["xyxy"], mask)[:, 0] > areas(objects["xyxy"]) / 2
         objects["role"][masked] = Role.HINT
     return _repeat_where_unchanged(objects, instants)

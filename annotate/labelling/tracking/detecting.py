@@ -52,12 +52,11 @@ def detect_pieces(
     scheduler: str | None,
 ) -> Iterator[int]:
     """Run the detector on each piece that it has not yet seen, save its answers, and yield the piece's number."""
-    saved = project.db.execute("SELECT piece FROM detections WHERE recording = ?", (recording.name,))
-    done = {number for (number,) in saved}
+    done = project.detected_pieces(recording.run.detections)
 
     def batches() -> Iterator[_Batch]:
         for number in numbers:
-            frames = [] if number in done else project.pieces(recording).frames(number)
+            frames = [] if number in done else project.frame_pieces(recording).frames(number)
             frames = [frame for frame in frames if frame.changed][:: tuning.stride]
             for first in range(0, max(len(frames), 1), _BATCH_FRAMES):
                 yield _Batch(number, frames[first : first + _BATCH_FRAMES])
@@ -66,16 +65,13 @@ def detect_pieces(
     for number, parts in groupby(answers, key=lambda answer: answer[0]):
         found = {t_us: objects for _, part in parts for t_us, objects in part.items()}
         if number not in done:
-            with project.transaction() as db:
-                db.execute("INSERT INTO detections VALUES (?, ?, ?)", (recording.name, number, _encode(found)))
+            project.save_detections(recording.run.detections, number, _encode(found))
         yield number
 
 
 def saved_detections(project: Project, recording: Recording, number: int) -> dict[int, Found]:
     """What the detector found in a piece, by the frame's time."""
-    query = "SELECT boxes FROM detections WHERE recording = ? AND piece = ?"
-    (blob,) = project.db.execute(query, (recording.name, number)).fetchone()
-    with np.load(io.BytesIO(blob)) as arrays:
+    with np.load(io.BytesIO(project.detections(recording.run.detections, number))) as arrays:
         times, values, names = arrays["t_us"], arrays["values"].astype(float), arrays["names"]
     masks = {int(t_us): times == t_us for t_us in np.unique(times)}
     return {t_us: Found(values[mask, :4], values[mask, 4], names[mask].tolist()) for t_us, mask in masks.items()}

@@ -15,8 +15,6 @@ from ncars_tools.formats.boxes import BoxTable
 
 logger = logging.getLogger(__name__)
 
-BOXES_NAME = "boxes.npy"
-
 _LONGEST_LINK_US = 1_100_000  # Prophesee's Gen1 has as few as one label a second
 _SURE_SCORE = 0.5
 _WORDS_SHOWN = 20
@@ -41,7 +39,8 @@ def given_scene(boxes: BoxTable, recording: Recording, settings: Settings) -> Sc
         score=boxes["score"],
     )
     objects = objects[areas(objects["xyxy"]) > 0]
-    unsure = objects["score"] < (settings.detection.sure_score or _SURE_SCORE)
+    sure_scores = {name: settings.sure_score_of(settings.label_of(name), _SURE_SCORE) for name in names.tolist()}
+    unsure = objects["score"] < np.array([sure_scores[name] for name in objects["name"]], np.float32)
     objects["role"][unsure & (objects["role"] == Role.SURE)] = Role.DOUBTFUL
     _number_tracks(objects)
     return Scene(np.unique(boxes["t_us"]), objects)

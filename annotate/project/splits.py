@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from annotate.project import Project
+from annotate.project.store import Project
 
 OTHER = {"train": "test", "test": "train"}
 
@@ -43,7 +43,7 @@ class Assignment:
 
 def load_assignments(project: Project) -> dict[str, Assignment]:
     found = {}
-    for name, split, start_us, end_us, tracks, by_user in project.db.execute("SELECT * FROM assignments"):
+    for name, split, start_us, end_us, tracks, by_user in project.query("SELECT * FROM assignments"):
         track_splits = {int(track): kept for track, kept in json.loads(tracks).items()}
         found[name] = Assignment(split, None if start_us is None else (start_us, end_us), track_splits, bool(by_user))
     return found
@@ -56,3 +56,9 @@ def save_assignments(project: Project, assignments: dict[str, Assignment]) -> No
     ]
     with project.transaction() as db:
         db.executemany("INSERT OR REPLACE INTO assignments VALUES (?, ?, ?, ?, ?, ?)", rows)
+
+
+def forget_planned_split(project: Project, name: str) -> None:
+    """A split that was planned for other events would not suit the new ones. One that the user chose stays."""
+    with project.transaction() as db:
+        db.execute("DELETE FROM assignments WHERE recording = ? AND NOT by_user", (name,))
