@@ -32,7 +32,7 @@ def command(folder: Path, port: int | None, host: str, no_browser: bool) -> None
     """
     from annotate.project import Project
     from annotate.review.desk import Desk
-    from annotate.review.server import create_server, listen
+    from annotate.review.server.app import create_server, listen
     from annotate.review.summary import review_summary
 
     token = os.environ.get(_TOKEN_VARIABLE) or secrets.token_hex(16)

@@ -5,10 +5,15 @@ from typing import Literal, NamedTuple
 
 from annotate.project.records import Sample
 from annotate.project.store import Project
+from ncars_tools.errors import ProjectError
 from ncars_tools.protocol import CropBox
 
 Kind = Literal["decide", "undo", "redo", "audit", "abandon", "carry"]
 Role = Literal["opinion", "audit", "revision", "ruling", "unseen", "box", "draw", "reopen", "carried"]
+
+
+class Refusal(ProjectError):
+    """What a reviewer asked for goes against the rules or has been overtaken. Nothing was written."""
 
 
 class Decision(NamedTuple):

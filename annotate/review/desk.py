@@ -11,6 +11,7 @@ from annotate.project.decisions import Ledger, Outcome
 from annotate.project.log import (
     Action,
     Decision,
+    Refusal,
     Role,
     action_of_request,
     append_action,
@@ -18,10 +19,10 @@ from annotate.project.log import (
     read_actions,
 )
 from annotate.review.audit import MAX_AUDIT_SIZE, AuditReport, draw, report_audit
-from annotate.review.editing import Refusal, blank_sample, recrop, touched_backgrounds
-from annotate.review.ordering import Ordering
-from annotate.review.pages import Page, Pages, Selection
-from annotate.review.table import FLAG_BITS, Table
+from annotate.review.cropping import blank_sample, recrop, touched_backgrounds
+from annotate.review.queue.ordering import Ordering
+from annotate.review.queue.pages import Page, Pages, Selection
+from annotate.review.queue.table import FLAG_BITS, Table
 from ncars_tools.protocol import CropBox
 
 Shown = Literal["blind", "unreviewed", "accepted", "rejected", "disputed"]

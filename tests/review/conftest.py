@@ -8,7 +8,7 @@ from starlette.testclient import TestClient
 
 from annotate.project import Project
 from annotate.review.desk import Desk
-from annotate.review.server import create_app, create_server, listen
+from annotate.review.server.app import create_app, create_server, listen
 from tests.project.drawn import drawn_project
 from tests.review.driving import CHROMIUM, chromium, sign_in
 from tests.review.projects import TOKEN

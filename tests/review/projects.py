@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from annotate.project.decisions import outcomes
 from annotate.review.desk import Verdict
-from annotate.review.learning import Learner
+from annotate.review.queue.learning import Learner
 
 TOKEN = "0123456789abcdef"
 

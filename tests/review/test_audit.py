@@ -3,10 +3,10 @@ import pytest
 from scipy.stats import beta, chisquare, hypergeom
 
 from annotate.project.decisions import outcomes
+from annotate.project.log import Refusal
 from annotate.review.audit import AuditReport, draw, errors_left
 from annotate.review.desk import Desk, Verdict
-from annotate.review.editing import Refusal
-from annotate.review.pages import Selection
+from annotate.review.queue.pages import Selection
 from annotate.review.summary import review_summary
 from tests.review.projects import add_copy, as_proposed, states
 

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from annotate import remove
 from annotate.project.decisions import outcomes
+from annotate.project.log import Refusal
 from annotate.project.samples import SampleRow, write_rows
 from annotate.review.desk import Desk, Verdict
-from annotate.review.editing import Refusal
-from annotate.review.pages import Selection
+from annotate.review.queue.pages import Selection
 from annotate.review.summary import cohens_kappa, review_summary
 from tests.review.projects import add_copy, as_proposed, log_length, outcome_of, sample_at, states
 

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from annotate.project.flags import TOUCHED
+from annotate.project.log import Refusal
 from annotate.review.desk import Desk, Verdict
-from annotate.review.editing import Refusal
 from annotate.settings import Sampling
 from ncars_tools.protocol import Protocol
 from tests.project.drawn import change_settings

@@ -11,7 +11,7 @@ import httpx
 from annotate.project import Project
 from annotate.project.decisions import outcomes
 from annotate.review.desk import Desk
-from annotate.review.server import create_server, listen
+from annotate.review.server.app import create_server, listen
 from tests.review.projects import TOKEN
 
 KILLS = 50

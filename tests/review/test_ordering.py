@@ -5,7 +5,7 @@ import pytest
 
 from annotate.project.flags import DISAGREES
 from annotate.review.desk import Desk, Verdict
-from annotate.review.pages import Selection
+from annotate.review.queue.pages import Selection
 from tests.review.projects import add_copy, as_proposed, learn, outcome_of, sample_at, states
 
 

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from annotate.importing import import_dataset
 from annotate.project import Project
 from annotate.project.decisions import outcomes
-from annotate.review.learning import PRIOR, Lesson
+from annotate.review.queue.learning import PRIOR, Lesson
 from annotate.review.summary import review_summary
 from ncars_tools.events import make_events
 from ncars_tools.formats.dat import encode_dat

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from annotate.project import Project
-from annotate.review.clips import pack_clip
 from annotate.review.desk import Verdict
-from annotate.review.guards import MAX_BODY_BYTES
-from annotate.review.server import listen
+from annotate.review.server.app import listen
+from annotate.review.server.clips import pack_clip
+from annotate.review.server.guard import MAX_BODY_BYTES
 from ncars_tools.events import make_events
 from tests.review.driving import running_review
 from tests.review.projects import TOKEN, add_copy, log_length, sample_at
@@ -105,7 +105,7 @@ def test_an_imported_samples_neighbours_are_the_files_beside_it_in_its_group(pro
     car = project.samples()[0]
     for position in range(9):
         add_copy(project, car, f"file{position}", position=position, group="first" if position < 7 else "second")
-    with mock.patch("annotate.review.presenting.sample_pictures", return_value={}):
+    with mock.patch("annotate.review.server.presenting.sample_pictures", return_value={}):
         found = [client.post("api/neighbours", json=ASK | {"id": f"file{n}"}).json()["tiles"] for n in (0, 3, 6, 7)]
     assert ["".join(tile["id"][-1] for tile in tiles) for tiles in found] == ["01234", "12345", "23456", "78"]
 

@@ -7,19 +7,15 @@ import numpy as np
 
 from annotate.project import Recording, Sample, sample_id
 from annotate.project.decisions import Ledger, Outcome
-from annotate.review.table import GONE, Table
+from annotate.project.log import Refusal
+from annotate.review.queue.table import GONE, Table
 from annotate.settings import FRAME_PERIOD_US
 from ncars_tools.boxes import intersections, iou
-from ncars_tools.errors import ProjectError
 from ncars_tools.protocol import BACKGROUND, Protocol
 
 # A car that was missed in one frame was there just before and after it too.
 _TOUCH_US = 500_000
 _SAME_BOX_IOU = 0.7
-
-
-class Refusal(ProjectError):
-    """What a reviewer asked for goes against the rules or has been overtaken. Nothing was written."""
 
 
 def instants_us(recording: Recording, protocol: Protocol, through_us: int) -> range:

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annotate.project.flags import DISAGREES, TOUCHED
-from annotate.review.learning import NO_BELIEF, PRIOR, Lesson, evidence, keep_learning
-from annotate.review.table import FLAG_BITS, Table
+from annotate.review.queue.learning import NO_BELIEF, PRIOR, Lesson, evidence, keep_learning
+from annotate.review.queue.table import FLAG_BITS, Table
 
 log = logging.getLogger(__name__)
 

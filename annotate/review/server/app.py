@@ -11,10 +11,10 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.staticfiles import StaticFiles
 
-from annotate.review.api import reading_routes, saving_routes
+from annotate.project.log import Refusal
 from annotate.review.desk import Desk
-from annotate.review.editing import Refusal
-from annotate.review.guards import Guard
+from annotate.review.server.guard import Guard
+from annotate.review.server.routes import reading_routes, saving_routes
 from ncars_tools.errors import NcarsError, SettingsError
 
 DEFAULT_PORT = 8765
@@ -24,7 +24,7 @@ def create_app(desk: Desk, token: str, host_names: Iterable[str] = ()) -> Guard:
     app = FastAPI(openapi_url=None)
     app.include_router(reading_routes(desk), prefix=f"/{token}/api")
     app.include_router(saving_routes(desk), prefix=f"/{token}/api")
-    app.mount(f"/{token}", StaticFiles(directory=Path(__file__).with_name("page"), html=True))
+    app.mount(f"/{token}", StaticFiles(directory=Path(__file__).parents[1] / "page", html=True))
     for kind in (RequestValidationError, NcarsError, sqlite3.Error, OSError):
         app.add_exception_handler(kind, _explain)
     return Guard(app, token, set(host_names))

@@ -7,13 +7,13 @@ from fastapi import APIRouter
 from fastapi.responses import JSONResponse
 from pydantic import AfterValidator, BaseModel, Field
 
-from annotate.project.log import Action
-from annotate.review import presenting
-from annotate.review.clips import sample_pictures
+from annotate.project.log import Action, Refusal
+from annotate.review.cropping import touched_backgrounds
 from annotate.review.desk import Desk, Verdict
-from annotate.review.editing import Refusal, touched_backgrounds
-from annotate.review.pages import Selection, View
-from annotate.review.presenting import MAX_PAGE_SIZE
+from annotate.review.queue.pages import Selection, View
+from annotate.review.server import presenting
+from annotate.review.server.clips import sample_pictures
+from annotate.review.server.presenting import MAX_PAGE_SIZE
 
 
 def _tidy_name(name: str) -> str:

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from annotate.review.ordering import Ordering
-from annotate.review.table import ACCEPTED, DISPUTED, FLAG_BITS, REJECTED, UNREVIEWED, Table
+from annotate.review.queue.ordering import Ordering
+from annotate.review.queue.table import ACCEPTED, DISPUTED, FLAG_BITS, REJECTED, UNREVIEWED, Table
 
 View = Literal["queue", "second", "disputed", "audit", "unseen", "accepted", "rejected"]
 

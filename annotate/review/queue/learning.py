@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from annotate.project import Project
 from annotate.project.decisions import Ledger
 from annotate.project.flags import DISAGREES, REASONS, TOUCHED
-from annotate.review.table import ACCEPTED, DISPUTED, FLAG_BITS, GONE, REJECTED, UNREVIEWED, Table
+from annotate.review.queue.table import ACCEPTED, DISPUTED, FLAG_BITS, GONE, REJECTED, UNREVIEWED, Table
 from ncars_tools.errors import NcarsError
 from ncars_tools.parallel import core_count
 from ncars_tools.protocol import CropBox

@@ -6,11 +6,11 @@ from typing import Any
 from annotate.project.flags import REASONS
 from annotate.project.log import Action
 from annotate.review.audit import MAX_AUDIT_SIZE
-from annotate.review.clips import sample_pictures, scene_pictures
+from annotate.review.cropping import instants_us, samples_near
 from annotate.review.desk import Desk
-from annotate.review.editing import instants_us, samples_near
-from annotate.review.pages import View
-from annotate.review.table import ACCEPTED, UNREVIEWED
+from annotate.review.queue.pages import View
+from annotate.review.queue.table import ACCEPTED, UNREVIEWED
+from annotate.review.server.clips import sample_pictures, scene_pictures
 from annotate.scene import Role
 
 MAX_PAGE_SIZE = 96

@@ -1,0 +1,1 @@
+"""The web server behind the page: a thin layer over the desk."""
