@@ -38,6 +38,14 @@ jobs_option = click.option("--jobs", type=click.IntRange(1), help="Cores to use.
 scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Run on this dask.distributed cluster.")
 from_option = click.option("--from", "from_s", type=float, metavar="SECONDS", help="Start, on the recording's clock.")
 to_option = click.option("--to", "to_s", type=float, metavar="SECONDS", help="End, on the recording's clock.")
+time_unit_option = click.option(
+    "--time-unit",
+    type=click.Choice(["s", "ms", "us", "ns"]),
+    help="The unit of the events' times in text, NumPy, HDF5 or MATLAB.  [default: the one that fits them]",
+)
+camera_option = click.option(
+    "--camera", metavar="NAME", help="Which of a file's several cameras to read.  [default: the left, or the first]"
+)
 
 
 def write_json(path: Path | None, result: Any) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ncars_tools.errors import FormatError
-from ncars_tools.formats.arrays import column_names, column_table
-from ncars_tools.streams.source import FileBytes, Source, Table
+from ncars_tools.streams.columns import column_names, indexed_columns
+from ncars_tools.streams.source import FileBytes, Indexed, Source
 
 _STRUCTS = ("TD", "EM")
 
@@ -24,8 +24,8 @@ def open_source(file: FileBytes) -> Source:
     # MATLAB counts pixels from 1. A file written from Python may not, and then has more zeros than a stray or two.
     zeros = sum(np.count_nonzero(axis == 0) for struct in columns.values() for axis in struct[1:3])
     origin = int(zeros <= 2 + len(columns["TD"][0]) // 100_000)
-    events = _table(columns["TD"], origin, path)
-    crossings = _table(columns["EM"], origin, path) if "EM" in columns and len(columns["EM"][0]) else None
+    events = _indexed(columns["TD"], origin, file)
+    crossings = _indexed(columns["EM"], origin, file) if "EM" in columns and len(columns["EM"][0]) else None
     is_32_bit = all(t.dtype == np.uint32 for t, *_ in columns.values())
     return Source("MATLAB", path.stem, (path,), events, None, crossings, clock_bits=32 if is_32_bit else 64)
 
@@ -59,9 +59,9 @@ def _columns(struct: Any, name: str, path: Path) -> list[NDArray[Any]]:
     return columns
 
 
-def _table(columns: list[NDArray[Any]], origin: int, path: Path) -> Table:
+def _indexed(columns: list[NDArray[Any]], origin: int, file: FileBytes) -> Indexed:
     def rows(start: int, stop: int) -> list[NDArray[Any]]:
         t, x, y, p = (column[start:stop] for column in columns)
         return [t, x - np.int32(origin), y - np.int32(origin), p]
 
-    return column_table(len(columns[0]), rows, path)
+    return indexed_columns(len(columns[0]), rows, ("t", "x", "y", "p"), file)

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from ncars_tools.errors import FormatError
-from ncars_tools.streams.source import Columns, FileBytes, Source, Table
+from ncars_tools.streams.source import Columns, FileBytes, Indexed, Source
 
 _RECORD = np.dtype([("x", "u1"), ("y", "u1"), ("high", "u1"), ("low", ">u2")])
 _OVERFLOW_ROW = 240
@@ -26,4 +26,4 @@ def open_source(file: FileBytes) -> Source:
     if (is_overflow := columns.y == _OVERFLOW_ROW).any():
         t += is_overflow.cumsum() * _OVERFLOW_US
         columns = columns.take(~is_overflow)
-    return Source("N-MNIST", file.path.stem, (file.path,), Table.of(columns, rest > 0))
+    return Source("N-MNIST", file.path.stem, (file.path,), Indexed.of(columns, rest > 0))

@@ -9,20 +9,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ncars_tools.errors import FormatError
-from ncars_tools.formats.arrays import array_table
+from ncars_tools.streams.columns import array_columns, array_titles, indexed_columns
 from ncars_tools.streams.source import FileBytes, Source
 
 # NumPy parses a header with `ast`, which in Python 3.11 can fail when two threads use it at once.
-_PARSING = threading.Lock()
+PARSING = threading.Lock()
+BAD_HEADER = (ValueError, TypeError, OverflowError, SyntaxError, TokenError)
 
 
 def open_source(file: FileBytes) -> Source:
     path = file.path
     if path.stem.lower().endswith("_bbox"):
         raise FormatError(f"{path} holds boxes, not events. Give the recording, and this file with --boxes.")
-    # Mapped anew for each block, so that the pages already read do not stay in this process.
-    table = array_table(len(load_array(path)), lambda start, stop: load_array(path)[start:stop], path)
-    return Source("NumPy", path.stem, (path,), table)
+
+    def mapped() -> NDArray[Any]:
+        # Mapped anew for each block, so that the pages already read do not stay in this process.
+        array = load_array(path)
+        return array.T if array.ndim == 2 and len(array) == 4 < array.shape[1] else array
+
+    array = mapped()
+    titles = array_titles(array.dtype, array.shape, path)
+    events = indexed_columns(len(array), lambda start, stop: array_columns(mapped()[start:stop]), titles, file)
+    return Source("NumPy", path.stem, (path,), events)
 
 
 def load_array(path: Path) -> NDArray[Any]:
@@ -30,9 +38,9 @@ def load_array(path: Path) -> NDArray[Any]:
     if not path.is_file():
         raise FormatError(f"{path}: no such file. Check the path.")
     try:
-        with _PARSING:
+        with PARSING:
             return np.atleast_1d(np.asarray(np.lib.format.open_memmap(path, mode="r")))
-    except (ValueError, TypeError, OverflowError, SyntaxError, TokenError) as error:
+    except BAD_HEADER as error:
         raise FormatError(
             f"{path} is cut short, damaged or not a plain NumPy array ({error}). Save it again with numpy.save."
         ) from None

@@ -14,6 +14,7 @@ from decimal import Decimal
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from statistics import median_high
 from typing import NamedTuple
 
 from ncars_tools.errors import FormatError
@@ -137,7 +138,8 @@ def find_layout(text: str, source: object, is_header: TitleTest, titles_optional
     layouts = []
     for delimiter in (mark for mark in _DELIMITERS if mark in top or mark == ";"):
         rows = split_rows(top, delimiter, source)
-        candidates = (_as_titles(row, delimiter) for row in rows if not all(map(is_number, row.cells)))
+        width = median_high([row.width for row in rows if not row.is_comment] or [0])
+        candidates = (_as_titles(row, delimiter, width) for row in rows if not all(map(is_number, row.cells)))
         header = next((row for row in candidates if is_header([column_key(cell) for cell in row.cells])), None)
         layouts.append(Layout(delimiter, header, [row for row in rows if not header or row.line > header.line]))
 
@@ -173,8 +175,9 @@ def split_rows(text: str, delimiter: str, source: object, first_line: int = 1) -
 
 
 def is_number(cell: str) -> bool:
-    cell = _plain_signs(cell)
-    return bool(_NUMBER.fullmatch(cell.replace(",", ".")) or _GROUPED.fullmatch(cell))
+    return cell.isdecimal() or bool(
+        _NUMBER.fullmatch(_plain_signs(cell).replace(",", ".")) or _GROUPED.fullmatch(_plain_signs(cell))
+    )
 
 
 def column_key(title: str) -> str:
@@ -186,12 +189,12 @@ def words(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).lower())
 
 
-def _as_titles(row: Row, delimiter: str) -> Row:
-    """Titles in a comment, as `numpy.savetxt` writes them: its mark is no column, and spaces may part them."""
+def _as_titles(row: Row, delimiter: str, width: int) -> Row:
+    """A comment may hold titles, as `numpy.savetxt` writes them, if it has one for each of `width` columns."""
     if not row.is_comment or (delimiter != " " and len(row.cells) > 1):
         return row
     titles = re.findall(r"[^\s,#%]+(?: ?[(\[].*?[)\]])?", " ".join(row.cells).lstrip("/"))
-    return Row(row.source, row.line, titles)
+    return Row(row.source, row.line, titles if len(titles) == width else [])
 
 
 def _plain_signs(cell: str) -> str:

@@ -9,14 +9,15 @@ from statistics import median
 
 from ncars_tools.errors import FormatError
 from ncars_tools.formats.tables import Row, is_number, read_table
+from ncars_tools.streams.units import MICROSECONDS, TIME_WORD, UNIT_SUFFIX, unit_of
 
 logger = logging.getLogger(__name__)
 
-_MICROSECONDS = {"s": Decimal(10**6), "ms": Decimal(1000), "us": Decimal(1), "ns": Decimal("0.001")}
-_TIME = r"(?:t|ts|times?|time_?stamps?)"
-_UNIT = r"(?:_(?:in_)?(?P<unit>s|ms|us|ns)(?:ec|econds)?)?"
-_TIME_TITLE = re.compile(rf"(?:frame_|image_)?{_TIME}{_UNIT}")
-_EXPOSURE_TITLE = re.compile(rf"(?:{_TIME}_)?(?:exposure_)?(?:start|begin|end|stop)(?:_exposure)?(?:_{_TIME})?{_UNIT}")
+_MICROSECONDS = {unit: Decimal(str(us)) for unit, us in MICROSECONDS.items()}
+_TIME_TITLE = re.compile(rf"(?:frame_|image_)?{TIME_WORD}{UNIT_SUFFIX}")
+_EXPOSURE_TITLE = re.compile(
+    rf"(?:{TIME_WORD}_)?(?:exposure_)?(?:start|begin|end|stop)(?:_exposure)?(?:_{TIME_WORD})?{UNIT_SUFFIX}"
+)
 # The units are a factor of 1000 apart and so are these limits, so that just one unit gives a likely frame rate.
 _SHORTEST_PERIOD_US, _LONGEST_PERIOD_US = 1_500, 1_500_000
 
@@ -70,7 +71,7 @@ def _find_columns(path: Path) -> tuple[list[Row], list[int], str | None]:
 def _titled_columns(keys: list[str]) -> dict[int, str | None]:
     """The start and the end of the exposure, or else the first column of times, each with the unit in its title."""
     edges, times = (
-        {column: title["unit"] for column, key in enumerate(keys) if (title := pattern.fullmatch(key))}
+        {column: unit_of(title) for column, key in enumerate(keys) if (title := pattern.fullmatch(key))}
         for pattern in (_EXPOSURE_TITLE, _TIME_TITLE)
     )
     return edges if len(edges) == 2 else dict(list(times.items())[:1])

@@ -1,34 +1,26 @@
 """From a format's columns to blocks of the event array. This is the part of reading that runs on threads."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ncars_tools.events import EVENT_DTYPE, MAX_COORDINATE, Events
 from ncars_tools.parallel import core_count, ordered_map
-from ncars_tools.streams.source import CHUNK, CUT_SHORT, Columns, Packets, Size, Table
+from ncars_tools.streams.source import CHUNK, CUT_SHORT, JUMP_US, Block, Columns, Indexed, Packets
 
-JUMP_US = 100_000  # a step in time, either way, beyond which the clock is examined
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _MOST_THREADS = 4  # more only queue for memory and the GIL
 
 
-class Block(NamedTuple):
-    """Events as stored, and the two facts that let cleaning pass over a sound block without reading it again."""
-
-    events: Events
-    steady: bool  # in order, with no jump
-    extent_wh: Size  # negative coordinates count as very large
-    progress: float
-
-
-def read_blocks(records: Table | Packets, dropped: Counter[str], out: Events | None = None) -> Iterator[Block]:
-    """Blocks of `CHUNK` events, and a shorter last one. Those of a table are written into `out`, if it is given."""
-    if not isinstance(records, Table):
-        yield from (pack(columns, progress) for columns, progress in _rechunked(records(dropped)))
+def read_blocks(records: Indexed | Packets, dropped: Counter[str], out: Events | None = None) -> Iterator[Block]:
+    """Blocks of `CHUNK` events, and a shorter last one. Indexed ones are written into `out`, if it is given."""
+    if not isinstance(records, Indexed):
+        yield from _blocks_of(records(dropped))
         return
 
     def read(start: int) -> Block:
@@ -42,9 +34,12 @@ def read_blocks(records: Table | Packets, dropped: Counter[str], out: Events | N
     starts = range(0, records.length, CHUNK)
     yield from map(read, starts[:1])  # on this thread: most files need no other, and a compiled loop loads once
     if len(starts) > 1:
-        _keep_freed_memory()
-        yield from ordered_map(read, starts[1:], jobs=min(core_count(), _MOST_THREADS))
+        yield from on_threads(read, starts[1:])
     dropped[CUT_SHORT] += records.cut_short
+
+
+def on_threads(decode: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    return ordered_map(decode, items, jobs=min(core_count(), _MOST_THREADS))
 
 
 def pack(columns: Columns, progress: float = 0, out: Events | None = None) -> Block:
@@ -57,30 +52,34 @@ def pack(columns: Columns, progress: float = 0, out: Events | None = None) -> Bl
     return Block(events, steady, (int(x.view(np.uint16).max()) + 1, int(y.view(np.uint16).max()) + 1), progress)
 
 
-def _keep_freed_memory() -> None:
-    """glibc keeps freed memory up to twice the largest array freed so far; otherwise each block faults its pages in."""
-    np.empty(30 << 20, np.uint8)
-
-
 def _as_pixels(column: NDArray[Any]) -> NDArray[np.int16]:
     if column.dtype == np.int16 or column.dtype == np.uint16:
         return column.view(np.int16)
+    if column.min() >= 0 and column.max() <= MAX_COORDINATE:
+        return column.astype(np.int16)
     # A plain cast would fold a wild value back onto the sensor.
     return np.where((column >= 0) & (column <= MAX_COORDINATE), column, np.int16(-1)).astype(np.int16)
 
 
-def _rechunked(packets: Iterator[tuple[Columns, float]]) -> Iterator[tuple[Columns, float]]:
+def _blocks_of(packets: Iterator[tuple[Columns, float] | Block]) -> Iterator[Block]:
     waiting: list[Columns] = []
     count = 0
-    for packet, progress in packets:
-        waiting.append(packet)
-        count += len(packet.t)
+    for packet in packets:
+        if isinstance(packet, Block):
+            yield packet
+            continue
+        columns, progress = packet
+        waiting.append(columns)
+        count += len(columns.t)
         while count >= CHUNK:
-            joined = _joined(waiting)
-            yield joined.take(slice(CHUNK)), progress
-            waiting, count = [joined.take(slice(CHUNK, None))], count - CHUNK
+            # Only the last packet is cut, so that no event is copied twice.
+            count -= CHUNK
+            last = waiting.pop()
+            cut = len(last.t) - count
+            yield pack(_joined([*waiting, last.take(slice(cut))]), progress)
+            waiting = [last.take(slice(cut, None))] if count else []
     if count:
-        yield _joined(waiting), 1.0
+        yield pack(_joined(waiting), 1.0)
 
 
 def _joined(packets: list[Columns]) -> Columns:

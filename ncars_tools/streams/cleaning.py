@@ -9,8 +9,7 @@ import numpy as np
 
 from ncars_tools.errors import FormatError
 from ncars_tools.events import Events, concatenate, select, time_slice
-from ncars_tools.streams.blocks import Block
-from ncars_tools.streams.source import CHUNK, Size
+from ncars_tools.streams.source import CHUNK, Block, Size
 
 OUTSIDE = "outside the sensor"
 TOO_LATE = "too far out of order"

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ncars_tools.errors import FormatError
 from ncars_tools.events import select
-from ncars_tools.streams.blocks import JUMP_US, Block
+from ncars_tools.streams.source import JUMP_US, Block
 
 CORRUPT = "corrupt timestamp"
 LOOK_AHEAD = 1024

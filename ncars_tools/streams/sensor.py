@@ -6,22 +6,29 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ncars_tools.errors import FormatError
-from ncars_tools.events import MAX_COORDINATE, concatenate, extent, select
+from ncars_tools.events import MAX_COORDINATE, concatenate
 from ncars_tools.streams.blocks import pack, read_blocks
-from ncars_tools.streams.source import CHUNK, Packets, Size, Table
+from ncars_tools.streams.source import CHUNK, Indexed, Packets, Size
 
 ATIS_WH = (304, 240)
 MAX_SIDE = 4096
 
-_COMMON_SENSORS = (ATIS_WH, (320, 240), (346, 260), (480, 360), (640, 480), (1280, 720), (1280, 960), (2048, 2048))
+COMMON_SENSORS = (
+    *((128, 128), (240, 180), ATIS_WH, (320, 240), (346, 260), (320, 320), (480, 360), (640, 480)),
+    *((1280, 720), (1280, 800), (1280, 960), (2048, 2048)),
+)
+
+_FILLED = 0.9  # of each side of a sensor, by the events of a long recording
+_WIDEST_GAP = 16  # empty rows or columns, beyond which an event is far from the others
 _SURVEY_PIECES = 64
 _SURVEY_EVENTS = 4 * CHUNK
 
 
 class Geometry(NamedTuple):
-    sensor_wh: Size
+    sensor_wh: Size | None  # None if it is the extent of all events within the limit
     limit_wh: Size  # events beyond it are strays
 
 
@@ -35,30 +42,47 @@ def checked_size(width: int, height: int, path: Path) -> Size:
     return int(width), int(height)
 
 
-def infer_geometry(records: Table | Packets, is_whole_sensor: bool) -> Geometry:
-    """Find the smallest common sensor that holds all but a few events.
+def is_short(records: Indexed | Packets) -> bool:
+    """Whether the records are known to be so few that they may be a sample cut from a recording."""
+    return isinstance(records, Indexed) and records.length < _SURVEY_EVENTS
 
-    A short file may be a crop, so unless `is_whole_sensor` its size is the extent of its events, and only an event
-    far from all the others is a stray.
+
+def infer_geometry(records: Indexed | Packets, is_whole_sensor: bool) -> Geometry:
+    """Find the common sensor that the events fill or, if `is_whole_sensor`, the smallest that holds them.
+
+    Other events come from a crop or from an uncommon sensor. Their size is their extent, and only an event far from
+    all the others is a stray.
     """
-    if isinstance(records, Table) and records.length > _SURVEY_EVENTS:
+    if isinstance(records, Indexed) and records.length > _SURVEY_EVENTS:
         piece = _SURVEY_EVENTS // _SURVEY_PIECES
         starts = np.linspace(0, records.length - piece, _SURVEY_PIECES).astype(int).tolist()
         events = concatenate(pack(records.rows(start, start + piece)).events for start in starts)
     else:
         events = concatenate(block.events for block in islice(read_blocks(records, Counter()), _SURVEY_EVENTS // CHUNK))
-    x, y = events["x"].view(np.uint16), events["y"].view(np.uint16)
     strays = max(len(events) // 1000, min(len(events) // 50, 10), int(is_whole_sensor))
-    bulk = [int(np.partition(axis, -1 - strays)[-1 - strays]) + 1 if len(axis) > strays else 0 for axis in (x, y)]
-    largest = (MAX_COORDINATE, MAX_COORDINATE)
-    sensor = next((size for size in _COMMON_SENSORS if bulk[0] <= size[0] and bulk[1] <= size[1]), largest)
+    width, height = (_side(events[axis].view(np.uint16), strays) for axis in "xy")
+    holding = [size for size in COMMON_SENSORS if width <= size[0] and height <= size[1]]
+    # A sample is never held to a limit below the ATIS's size.
+    roomy = [size for size in holding if size[0] >= ATIS_WH[0]]
+    if len(events) < _SURVEY_EVENTS // 2:
+        filled = [size for size in roomy if size == (width, height)]
+    else:
+        sizes = roomy if is_short(records) or is_whole_sensor else holding
+        filled = [size for size in sizes if width >= _FILLED * size[0] and height >= _FILLED * size[1]]
+    if known := filled or (roomy if is_whole_sensor else []):
+        return Geometry(known[0], known[0])
+    least = roomy[0] if roomy else (width, height)
+    return Geometry(
+        None, (min(max(least[0], 2 * width), MAX_COORDINATE), min(max(least[1], 2 * height), MAX_COORDINATE))
+    )
 
-    def extent_within(width: int, height: int) -> Size:
-        return extent(select(events, (x < width) & (y < height)))
 
-    is_long = len(events) == _SURVEY_EVENTS
-    if sensor != largest and (is_whole_sensor or is_long or extent_within(*sensor) == sensor):
-        return Geometry(sensor, sensor)
-    width, height = (min(max(side, 2 * filled), MAX_COORDINATE) for side, filled in zip(sensor, bulk, strict=True))
-    size = extent_within(width, height)
-    return Geometry(size, size if is_long else (width, height))
+def _side(coordinates: NDArray[np.uint16], strays: int) -> int:
+    """How far the events reach: all but a few, and those of the few that adjoin the rest, as in a quiet sky."""
+    counts = np.bincount(coordinates)
+    used = np.flatnonzero(counts)
+    if len(coordinates) <= strays:
+        return 0
+    outer = used[counts[used].cumsum() >= len(coordinates) - strays]
+    gaps = np.flatnonzero(np.diff(outer) > _WIDEST_GAP)
+    return int(outer[gaps[0] if len(gaps) else -1]) + 1

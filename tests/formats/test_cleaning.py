@@ -20,7 +20,7 @@ LONG = random_events(2 * CHUNK + 5000, start_us=5 * S)
 @pytest.fixture(params=["numpy", "compiled"])
 def either_decoder(request, monkeypatch):
     if request.param == "compiled":
-        monkeypatch.setattr("ncars_tools.formats.dat_records.COMPILED_FROM", 1)
+        monkeypatch.setattr("ncars_tools.formats.dat.COMPILED_FROM", 1)
 
 
 def decode_dat(data):

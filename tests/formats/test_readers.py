@@ -98,7 +98,7 @@ def test_a_container_cut_short_is_refused(tmp_path, name):
         read_events(path)
 
 
-@pytest.mark.parametrize("name", [*ATIS_WRITERS, "dsec.h5", "fields.npy"])
+@pytest.mark.parametrize("name", [*ATIS_WRITERS, "dsec.h5", "fields.npy", "evt2.raw", "evt3.raw"])
 def test_a_stray_coordinate_is_counted(tmp_path, name):
     events = random_events(3000)
     damaged = events.copy()
@@ -106,12 +106,6 @@ def test_a_stray_coordinate_is_counted(tmp_path, name):
     file = open_events(WRITERS[name](tmp_path / name, damaged))
     assert_array_equal(file.read(), np.delete(events, 100))
     assert (file.dropped, file.sensor_wh) == ({"outside the sensor": 1}, (304, 240))
-
-
-@pytest.mark.parametrize("name", ["evt2.raw", "evt3.raw"])
-def test_a_raw_file_with_a_stray_beyond_its_stated_size_is_refused(tmp_path, name):
-    with pytest.raises(FormatError, match="x=500"):
-        read_events(WRITERS[name](tmp_path / name, make_events([1], [500], [1], [1])))
 
 
 @pytest.mark.parametrize("name", OUR_PARSERS)
