@@ -1,7 +1,7 @@
 // The audit's dialog: its result, the one in progress, or the offer to start one.
 
 import { ask, save } from "./api.js";
-import { $, count, el } from "./dom.js";
+import { $, count, el } from "./shared/dom.js";
 import { ifIdle } from "./state.js";
 import * as work from "./work.js";
 

@@ -2,9 +2,9 @@
 
 import { openAudit } from "./audit.js";
 import * as detail from "./detail.js";
-import { $, el } from "./dom.js";
+import { $, el } from "./shared/dom.js";
 import * as grid from "./grid.js";
-import { loop, setPaused } from "./pictures.js";
+import { loop, setPaused } from "./shared/pictures.js";
 import { nextView } from "./sidebar.js";
 import { ifIdle, inTurn, state } from "./state.js";
 import * as work from "./work.js";
@@ -90,7 +90,7 @@ function keyName(event) {
 }
 
 addEventListener("keydown", (event) => {
-  if (!state.status || event.altKey || $("dialog.card[open]")) return;
+  if (!state.status || event.altKey || document.querySelector("dialog.card[open]")) return;
   const key = keyName(event);
   // For a moment after a dialog has closed, the focus is still on one of its controls.
   const target = event.target.closest("dialog:not([open])") ? document.body : event.target;
@@ -111,7 +111,7 @@ let byMouse = false;
 addEventListener("pointerdown", () => (byMouse = true), true);
 addEventListener("keydown", () => (byMouse = false), true);
 addEventListener("change", (event) => byMouse && !event.target.closest(".card") && leaveControl());
-addEventListener("close", () => $("dialog.card[open]") || leaveControl(), true);
+addEventListener("close", () => document.querySelector("dialog.card[open]") || leaveControl(), true);
 addEventListener(
   "click",
   (event) => {

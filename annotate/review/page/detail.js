@@ -2,9 +2,9 @@
 
 import { ask, save } from "./api.js";
 import { boxOverlay, contains, drawBoxes, shifted } from "./boxes.js";
-import { $, button, count, el, seconds } from "./dom.js";
+import { $, button, count, el, seconds } from "./shared/dom.js";
 import * as grid from "./grid.js";
-import { canvases, loop, setPaused, showSlice, SLICES } from "./pictures.js";
+import { canvases, loop, setPaused, showSlice, SLICES } from "./shared/pictures.js";
 import { ifIdle, inTurn, labelChip, Refused, state } from "./state.js";
 import { facts, labelControls, standing, stateText, tileElement, verdictOn } from "./tile.js";
 import * as work from "./work.js";

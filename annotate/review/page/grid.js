@@ -1,6 +1,6 @@
 // The tiles in view, the one in focus, and the marks that are not yet saved.
 
-import { $, button, el } from "./dom.js";
+import { $, button, el } from "./shared/dom.js";
 import { coloured, hasFrames, ifIdle, state } from "./state.js";
 import { facts, labelControls, sameTrack, standing, stateText, tileElement, verdictOn } from "./tile.js";
 

@@ -1,8 +1,8 @@
 // Starting up, and keeping in step with the server.
 
-import { announce, ask, leave, saving } from "./api.js";
+import { announce, ask, leave, session } from "./api.js";
 import "./commands.js";
-import { $ } from "./dom.js";
+import { $ } from "./shared/dom.js";
 import { hasMarks } from "./grid.js";
 import { showStatus } from "./sidebar.js";
 import { busy, hasFrames, inTurn, state } from "./state.js";
@@ -15,7 +15,7 @@ addEventListener("status", () => {
   work.showHeading();
 });
 
-addEventListener("beforeunload", (event) => (hasMarks() || saving) && event.preventDefault());
+addEventListener("beforeunload", (event) => (hasMarks() || session.saving) && event.preventDefault());
 addEventListener("pagehide", leave);
 
 $("#size").onchange = () =>

@@ -1,6 +1,6 @@
 // Views, filters, progress and class balance.
 
-import { $, button, count, el } from "./dom.js";
+import { $, button, count, el } from "./shared/dom.js";
 import { coloured, hasFrames, inTurn, labelChip, state, VIEWS } from "./state.js";
 import * as work from "./work.js";
 

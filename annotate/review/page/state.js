@@ -1,9 +1,18 @@
 // What every part of the page shares.
 
-import { $, el, toast } from "./dom.js";
+import { el } from "./shared/dom.js";
+import { Refused, session, setReviewer } from "./shared/server.js";
+
+export { busy, ifIdle, inTurn } from "./shared/turns.js";
+export { Refused };
 
 export const state = {
-  reviewer: localStorage.getItem("reviewer"),
+  get reviewer() {
+    return session.reviewer;
+  },
+  set reviewer(name) {
+    setReviewer(name);
+  },
   selection: { view: "queue" },
   size: 48,
   status: null,
@@ -30,24 +39,3 @@ export const labelChip = (label) => coloured(el("span", { className: "label" }, 
 
 export const hasFrames = () => Object.values(state.status.recordings).includes("drive");
 
-/** The server said no, and wrote nothing. */
-export class Refused extends Error {}
-
-let waiting = 0;
-let tail = Promise.resolve();
-
-export const busy = () => waiting > 0;
-
-/** Run tasks one after another, so that none acts on a page that is being replaced. */
-export function inTurn(task) {
-  waiting += 1;
-  document.body.ariaBusy = "true";
-  tail = tail
-    .then(task)
-    .catch((error) => (error instanceof Refused ? toast(error.message) : reportError(error)))
-    .finally(() => (document.body.ariaBusy = String(--waiting > 0)));
-  return tail;
-}
-
-/** Run a judgement now or never: queued, it would fall on samples that were not yet in view. */
-export const ifIdle = (task) => busy() || $("#stopped").open || inTurn(task);

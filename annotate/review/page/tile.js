@@ -1,7 +1,7 @@
 // One sample as a tile, and in words.
 
-import { button, count, el, seconds } from "./dom.js";
-import { canvases } from "./pictures.js";
+import { button, count, el, seconds } from "./shared/dom.js";
+import { canvases } from "./shared/pictures.js";
 import { labelChip, state } from "./state.js";
 
 const MOST_LABEL_BUTTONS = 4;

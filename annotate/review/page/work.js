@@ -1,7 +1,7 @@
 // Working through a view page by page. The next page is fetched while this one is looked at.
 
 import { ask, recount, save } from "./api.js";
-import { $, button, count, el, toast } from "./dom.js";
+import { $, button, count, el, toast } from "./shared/dom.js";
 import * as grid from "./grid.js";
 import { inTurn, Refused, state, VIEWS } from "./state.js";
 import { sameTrack, verdictOn } from "./tile.js";
