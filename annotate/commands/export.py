@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ncars_tools.commands.convert import loader_option, time_unit_option
+from ncars_tools.commands.convert import loader_option, written_unit_option
 from ncars_tools.commands.options import PATH
 
 _NEXT_STEP = {
@@ -28,7 +28,7 @@ _NEXT_STEP = {
 @click.option("--include-unreviewed", is_flag=True, help="Also export the samples that nobody has decided on.")
 @click.option("--train", multiple=True, metavar="NAME", help="Put this whole recording in train. Repeatable.")
 @click.option("--test", multiple=True, metavar="NAME", help="Put this whole recording in test. Repeatable.")
-@time_unit_option
+@written_unit_option
 @loader_option
 def command(project: Path, out: Path, **options: Any) -> None:
     """Write the accepted samples of PROJECT as the folder OUT or, for hdf5, the single file OUT.h5.

@@ -7,7 +7,18 @@ from typing import Any
 
 import click
 
-from ncars_tools.commands.options import PATH, from_option, jobs_option, next_step, scheduler_option, to_option
+from ncars_tools.commands.options import (
+    PATH,
+    box_classes_option,
+    box_shift_option,
+    camera_option,
+    from_option,
+    jobs_option,
+    next_step,
+    scheduler_option,
+    time_unit_option,
+    to_option,
+)
 
 detector_option = click.option(
     "--detector", metavar="NAME_OR_PATH", help="A hub name, a .pt file or a model folder.  [default: YOLO11s]"
@@ -32,6 +43,10 @@ def _parse_masks(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) 
     "--mask", "masks", multiple=True, callback=_parse_masks, metavar="X0,Y0,X1,Y1", help="Keep samples out of here."
 )
 @click.option("--boxes", multiple=True, type=PATH, help="A _bbox.npy or CSV in place of the detector; one a recording.")
+@box_classes_option
+@box_shift_option
+@time_unit_option
+@camera_option
 @click.option("--frames", multiple=True, type=PATH, help="A second camera's video or image folder; one a recording.")
 @click.option("--timestamps", multiple=True, type=PATH, help="The time of each of those frames; one a recording.")
 @click.option("--rig", multiple=True, type=PATH, help="That camera's geometry, from `ncars align`; one, or one each.")
@@ -57,6 +72,7 @@ def command(
     seed: int | None,
     jobs: int | None,
     scheduler: str | None,
+    **reading: Any,
 ) -> None:
     """Propose samples from recordings, such as NAME_td.dat with NAME_aps.dat beside it.
 
@@ -74,6 +90,8 @@ def command(
             raise click.UsageError(f"Give {option} once for each recording, in the same order.")
     if boxes and detector:
         raise click.UsageError("--boxes takes the detector's place. Leave out --detector.")
+    if not boxes and (reading["box_classes"] or reading["box_shift_s"] is not None):
+        raise click.UsageError("--box-classes and --box-shift describe a file of boxes. Give it with --boxes.")
     if not recordings and not folder.exists():
         raise click.UsageError("Name at least one RECORDING.")
 
@@ -87,7 +105,7 @@ def command(
     given = zip(recordings, *(paths or repeat(None) for paths in companions.values()), strict=False)
     sampling = {"dense": dense, "masks": masks or None, "seed": seed}
     project = label(
-        [Drive(path, from_s, to_s, *others) for path, *others in given],
+        [Drive(path, from_s, to_s, *others, **reading) for path, *others in given],
         folder,
         detector=detector,
         settings=read_settings(settings_path) if settings_path else None,

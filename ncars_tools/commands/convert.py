@@ -7,7 +7,7 @@ import click
 
 from ncars_tools.commands.options import PATH, next_step
 
-time_unit_option = click.option(
+written_unit_option = click.option(
     "--time-unit", type=click.Choice(["s", "us"]), default="s", help="Text layout: seconds or microseconds."
 )
 loader_option = click.option(
@@ -25,7 +25,11 @@ replace_option = click.option(
 @click.argument("dataset", type=PATH)
 @click.argument("out", type=PATH)
 @click.option("--format", type=click.Choice(["ncars", "hdf5", "text"]), required=True, help="The layout to write.")
-@time_unit_option
+@click.option(
+    "--time-unit",
+    type=click.Choice(["s", "ms", "us", "ns"]),
+    help="The unit of DATASET's text or NumPy samples. With --format text, s (the default) or us is the unit written.",
+)
 @loader_option
 @replace_option
 def command(dataset: Path, out: Path, **options: Any) -> None:

@@ -46,6 +46,18 @@ time_unit_option = click.option(
 camera_option = click.option(
     "--camera", metavar="NAME", help="Which of a file's several cameras to read.  [default: the left, or the first]"
 )
+box_classes_option = click.option(
+    "--box-classes",
+    metavar="NAMES",
+    help="What the boxes' class numbers mean: gen1, 1mpx, dsec-det, etram, or names in order such as person,car.",
+)
+box_shift_option = click.option(
+    "--box-shift",
+    "box_shift_s",
+    type=float,
+    metavar="SECONDS",
+    help="Add this to the boxes' times.  [default: test their clock against the events]",
+)
 
 
 def write_json(path: Path | None, result: Any) -> None:

@@ -3,7 +3,16 @@ from pathlib import Path
 
 import click
 
-from ncars_tools.commands.options import FILE_TO_WRITE, PATH, from_option, to_option
+from ncars_tools.commands.options import (
+    FILE_TO_WRITE,
+    PATH,
+    box_classes_option,
+    box_shift_option,
+    camera_option,
+    from_option,
+    time_unit_option,
+    to_option,
+)
 
 
 @click.command()
@@ -24,6 +33,10 @@ from ncars_tools.commands.options import FILE_TO_WRITE, PATH, from_option, to_op
 )
 @click.option("--scale", type=click.IntRange(1, 16), help="Enlarge this many times.  [default: until easy to see]")
 @click.option("--boxes", type=PATH, help="Draw the boxes of this _bbox.npy or CSV file.")
+@box_classes_option
+@box_shift_option
+@time_unit_option
+@camera_option
 @click.option("--frames", type=PATH, help="A video or image folder, as the gray levels.")
 @click.option("--timestamps", type=PATH, help="A text file with the time of each of those frames.")
 @click.option("--rig", type=PATH, help="The file that `ncars align` wrote for that camera.")
@@ -36,6 +49,10 @@ def command(
     window_ms: float | None,
     scale: int | None,
     boxes: Path | None,
+    box_classes: str | None,
+    box_shift_s: float | None,
+    time_unit: str | None,
+    camera: str | None,
     frames: Path | None,
     timestamps: Path | None,
     rig: Path | None,
@@ -45,15 +62,16 @@ def command(
     A picture shows up to six moments spread over the time asked for. For one moment, ask for one window, as in
     --from 1.5 --to 1.6. Orange events are brighter, and blue darker.
     """
-    from ncars_tools.formats.boxes import read_boxes
     from ncars_tools.gray import frame_source
     from ncars_tools.rendering import render
+    from ncars_tools.streams.given_boxes import boxes_on
     from ncars_tools.streams.opening import open_events
 
     if window_ms is not None and isnan(window_ms):
         raise click.BadParameter("it must be a number.", param_hint="--window-ms")
-    recording = open_events(file)
+    recording = open_events(file, time_unit=time_unit, camera=camera)
     source = frame_source(recording, frames, timestamps, rig) if frames or timestamps or rig else None
+    sensor_wh = (source or recording).sensor_wh
     count = render(
         recording,
         out,
@@ -62,7 +80,7 @@ def command(
         to_s=to_s,
         window_us=round(window_ms * 1000) if window_ms else None,
         scale=scale,
-        boxes=read_boxes(boxes, (source or recording).sensor_wh) if boxes else None,
+        boxes=boxes_on(recording, boxes, box_classes, box_shift_s, sensor_wh) if boxes else None,
         source=source,
     )
     click.echo(f"Wrote {out}, with {count:,} moment{'s' * (count != 1)}. --from and --to choose the time.")

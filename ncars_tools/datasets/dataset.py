@@ -22,7 +22,7 @@ class Dataset:
     """One split of a dataset in any layout, or with `split=None` all of it. `dataset[i]` is `(events, label)`.
 
     It serves a PyTorch DataLoader with any number of workers. `transform`, one of tonic's for instance, is applied
-    to the events.
+    to the events. `time_unit` ("s", "ms", "us" or "ns") is for text or NumPy samples whose unit is guessed wrongly.
 
     Attributes:
         classes: class names, by label.
@@ -40,13 +40,14 @@ class Dataset:
         path: str | os.PathLike[str],
         split: str | None = "train",
         transform: Callable[[Events], Any] | None = None,
+        time_unit: str | None = None,
     ) -> None:
         self.path = Path(path).expanduser().absolute()
         self.split = split = split and (split_named(split) or split)
         self.transform = transform
         if split not in (*SPLITS, None):
             raise DatasetError(f"There is no split {split!r}. Choose from {', '.join(SPLITS)}, or None for all.")
-        self._catalog = catalog = read_catalog(self.path)
+        self._catalog = catalog = read_catalog(self.path, time_unit)
         self._indices = [index for index, row in enumerate(catalog.rows) if split in (None, row["split"])]
         if not self._indices and split == "validation":
             raise DatasetError(

@@ -56,7 +56,7 @@ def convert(
     out: str | PathLike[str],
     format: str,
     *,
-    time_unit: TimeUnit = "s",
+    time_unit: str | None = None,
     loader: str = "asynet",
     replace: bool = False,
 ) -> Written:
@@ -66,7 +66,8 @@ def convert(
         source: the dataset's folder, zip archive or HDF5 file.
         out: the folder to write or, for hdf5, a single file whose name ends in `.h5`.
         format: "ncars", "hdf5" or "text".
-        time_unit: "s" or "us", for the text layout.
+        time_unit: "s", "ms", "us" or "ns", the unit of text or NumPy samples in `source`. If `format` is "text", then
+            "s" (the default) or "us" is the unit that is written instead.
         loader: "asynet" or "aegnn", which names the text layout's folders.
         replace: write over an earlier dataset at `out` even if its contents change.
     """
@@ -75,11 +76,12 @@ def convert(
     here, there = source.resolve(), out.expanduser().resolve()
     if there.is_relative_to(here) or here.is_relative_to(there):
         raise DatasetError(f"{out} and {source} overlap. Write the converted dataset beside the original.")
-    catalog = read_catalog(source)
+    is_written = format == "text" and time_unit in ("s", "us")
+    catalog = read_catalog(source, None if is_written else time_unit)
     for row in catalog.rows:
         row["source"] = row.get("source") or row["path"]
     with staged_output(out, is_single_file(out, format), replace) as output:
-        catalog = write_layout(output, catalog, format, time_unit, loader, keep_names=True)
+        catalog = write_layout(output, catalog, format, "us" if time_unit == "us" else "s", loader, keep_names=True)
     return Written.of(out, catalog.description.classes, catalog.rows)
 
 

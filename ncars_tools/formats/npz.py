@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ncars_tools.errors import FormatError
-from ncars_tools.formats.npy import BAD_HEADER, PARSING
+from ncars_tools.formats.npy import BAD_HEADER, read_header
 from ncars_tools.streams.columns import PROBE_ROWS, Arrays, array_columns, array_titles, column_names, find_meaning
 from ncars_tools.streams.sensor import checked_size
 from ncars_tools.streams.source import CHUNK, Columns, FileBytes, Indexed, Size, Source
@@ -101,10 +101,7 @@ def _contents(stream: IO[bytes], path: Path) -> Iterator[_Contents]:
 def _find_events(archive: ZipFile, streams: ExitStack, path: Path) -> _Contents:
     def array(name: str) -> _Array:
         stream = streams.enter_context(archive.open(f"{name}.npy"))
-        is_first_version = np.lib.format.read_magic(stream) == (1, 0)
-        read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-        with PARSING:
-            return _Array(stream, *read_header(stream))
+        return _Array(stream, *read_header(stream))
 
     names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
     size = None

@@ -1,10 +1,12 @@
 """Events as text, one to a line, with any delimiter and order of columns: alone, or in a zip or gzip file.
 
-`tables` finds the layout from the first lines, and polars parses the rest a block at a time. A block that polars
-cannot take as it is goes row by row, so that an odd line costs only itself.
+`tables` finds the layout from the first lines, and polars parses the rest a block at a time. A block that is not plain
+enough for it goes to NumPy and, failing that, row by row, so that an odd line costs only itself.
 """
 
 import gzip
+import io
+import multiprocessing
 import re
 import zlib
 from collections import Counter
@@ -30,6 +32,7 @@ from ncars_tools.streams.source import CUT_SHORT, Columns, FileBytes, Frames, In
 UNREADABLE = "unreadable line"
 
 _BLOCK_BYTES = 1 << 21
+_POLARS_FROM_BYTES = 1 << 20  # below this, NumPy has finished before polars is imported
 _TOP_BYTES = 1 << 15
 _ALWAYS_ALLOWED = 3  # unreadable lines; beyond them, one in a thousand
 _POLARITY_WORDS = {"true": 1, "false": 0, "on": 1, "off": 0, "+": 1, "-": 0}
@@ -52,11 +55,13 @@ class Dialect:
     kinds: dict[int, str]  # of each column that is read: "whole", "fraction" or "word"
     width: int  # how many cells a line has
     has_decimal_comma: bool = False
-    is_padded: bool = False  # with more spaces than one between cells
 
     def parse(self, lines: bytes, source: object) -> Parsed:
-        columns = self._parse_plain(lines)
-        return Parsed(columns, []) if columns else self._parse_rows(lines, source)
+        plain = lines.replace(b",", b".") if self.has_decimal_comma else lines
+        # polars hangs in a forked process, such as a worker of a PyTorch DataLoader.
+        suits_polars = len(lines) >= _POLARS_FROM_BYTES and multiprocessing.parent_process() is None
+        columns = (suits_polars and self._by_polars(plain)) or self._by_numpy(plain)
+        return Parsed(columns, []) if columns else self._by_rows(lines, source)
 
     def numbers(self, row: Row) -> list[int | float]:
         if row.width > self.width:
@@ -70,32 +75,36 @@ class Dialect:
                 values.append(int(number) if abs(number) < 2**63 and not number % 1 else float(number))
         return values
 
-    def _parse_plain(self, lines: bytes) -> Arrays | None:
+    def _by_polars(self, lines: bytes) -> Arrays | None:
         import polars as pl
 
-        if self.is_padded:
-            lines = re.sub(rb"[ \t]{2,}|\t", b" ", lines).replace(b"\n ", b"\n").lstrip(b" ")
         types = {"whole": pl.Int64, "fraction": pl.Float64, "word": pl.String}
         schema = {str(column): types[self.kinds.get(column, "word")] for column in range(self.width)}
         try:
-            table = pl.read_csv(
-                lines, has_header=False, separator=self.delimiter, schema=schema, decimal_comma=self.has_decimal_comma
-            )
+            table = pl.read_csv(lines, has_header=False, separator=self.delimiter, schema=schema)
             columns = [table[str(column)] for column in self.kinds]
-            if any(column.has_nulls() for column in columns):
-                table = table.filter(~pl.all_horizontal(pl.all().is_null()))
-                columns = [table[str(column)] for column in self.kinds]
-            columns = [
-                each.str.strip_chars().str.to_lowercase().replace_strict(_POLARITY_WORDS)
-                if each.dtype == pl.String
-                else each
-                for each in columns
-            ]
+            for place, column in enumerate(columns):
+                if column.dtype == pl.String:
+                    columns[place] = column.str.to_lowercase().replace_strict(_POLARITY_WORDS)
         except pl.exceptions.PolarsError:
             return None
         return None if any(column.has_nulls() for column in columns) else [column.to_numpy() for column in columns]
 
-    def _parse_rows(self, lines: bytes, source: object) -> Parsed:
+    def _by_numpy(self, lines: bytes) -> Arrays | None:
+        types = {"whole": "i8", "fraction": "f8", "word": "i8", None: "S1"}
+        words = {column: _polarity_of for column, kind in self.kinds.items() if kind == "word"}
+        width = max(self.kinds) + 1 if self.delimiter == " " else self.width
+        dtype = [(str(column), types[self.kinds.get(column)]) for column in range(width)]
+        if not lines.strip():
+            return None
+        try:
+            text = io.StringIO(lines.decode("ascii"))
+            table = np.loadtxt(text, dtype, None, self.delimiter.strip(" ") or None, words, quotechar='"', ndmin=1)
+        except ValueError:
+            return None
+        return [table[str(column)] for column in self.kinds]
+
+    def _by_rows(self, lines: bytes, source: object) -> Parsed:
         numbers, unreadable = [], []
         text = lines.decode("utf-8", "replace").replace("\0", "\N{REPLACEMENT CHARACTER}")
         for row in split_rows(text, self.delimiter, source):
@@ -105,6 +114,10 @@ class Dialect:
                 unreadable.append(row)
         columns = zip(*numbers, strict=True) if numbers else [np.empty(0, np.int64)] * len(self.kinds)
         return Parsed([np.array(column) for column in columns], unreadable)
+
+
+def _polarity_of(word: str) -> int:
+    return _POLARITY_WORDS[word.strip().lower()]
 
 
 class _Top(NamedTuple):
@@ -235,13 +248,7 @@ def _read_top(head: bytes, path: Path) -> _Top:
             "first line may give their titles: t, x, y, p."
         )
     body = "\n".join(lines[skipped:])
-    dialect = Dialect(
-        delimiter,
-        used,
-        len(sample[0].cells),
-        has_decimal_comma=delimiter != "," and "," in body and "." not in body,
-        is_padded=delimiter == " " and bool(re.search(r"  |\t|^ ", body, re.MULTILINE)),
-    )
+    dialect = Dialect(delimiter, used, len(sample[0].cells), delimiter != "," and "," in body and "." not in body)
     return _Top(dialect, [titles[column] if column < len(titles) else "" for column in used], skipped, sensor_wh)
 
 

@@ -13,7 +13,7 @@ from ncars_tools.formats.dat import is_exposure_file
 from ncars_tools.streams.event_file import EventFile
 from ncars_tools.streams.sensor import checked_size
 from ncars_tools.streams.source import FileBytes, Source
-from ncars_tools.streams.units import MICROSECONDS
+from ncars_tools.streams.units import check_unit
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +52,7 @@ _BINARY_MODULES = {
 SUFFIXES = tuple(_BINARY_MODULES)
 # Many other files end like these, so in a folder they count as events only where nothing else does.
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".txt.gz", ".csv.gz")
+IN_MEMORY_SUFFIXES = (".dat", ".bin", ".npy", ".npz", *TEXT_SUFFIXES)
 
 _MODULE_BY_SUFFIX = _BINARY_MODULES | dict.fromkeys((".txt", ".csv", ".tsv", ".gz", ".zip"), "text")
 _KNOWN = ", ".join(_MODULE_BY_SUFFIX)
@@ -67,9 +68,13 @@ def read_events(path: PathArgument, *, time_unit: str | None = None, camera: str
 
 
 def decode_events(data: bytes, name: str, time_unit: str | None = None) -> Events:
-    """`read_events` for a sample in memory, such as a member of a zip file: DAT, .bin, AEDAT, RAW, .npz or text."""
+    """`read_events` for a sample in memory, such as a member of a zip file, whose name ends in `IN_MEMORY_SUFFIXES`."""
+    return _read(open_bytes(data, name, time_unit))
+
+
+def open_bytes(data: bytes, name: str, time_unit: str | None = None) -> EventFile:
     file = FileBytes(Path(name), data, time_unit)
-    return _read(EventFile(_source(file), file))
+    return EventFile(_source(file), file)
 
 
 def open_events(
@@ -88,8 +93,7 @@ def open_events(
             it is that of a column's title, or else the one that fits the events.
         camera: Which to read of a file's several cameras: its name, a part of its name, or its number from 0.
     """
-    if time_unit is not None and time_unit not in MICROSECONDS:
-        raise SettingsError(f"The unit of time must be one of {', '.join(MICROSECONDS)}, but it is {time_unit!r}.")
+    check_unit(time_unit)
     parts = [Path(path)] if Path(path).is_file() else _recording_in(Path(path))
     file = FileBytes(parts[0], None, time_unit, None if camera is None else str(camera))
     if len(parts) > 1:

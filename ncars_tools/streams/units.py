@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ncars_tools.errors import FormatError
+from ncars_tools.errors import FormatError, SettingsError
 
 MICROSECONDS: dict[str, float] = {"s": 10**6, "ms": 1000, "us": 1, "ns": 0.001}
 
@@ -23,7 +23,7 @@ _SPELLINGS = {
 }
 # Patterns for a column's key, such as `timestamp_us`. `unit_of` gives the unit of a match.
 TIME_WORD = r"(?:t|ts|times?|(?:time_?)?stamps?)"
-UNIT_SUFFIX = "(?:_?(?:in_)?(?:" + "|".join(f"(?P<{unit}>{words})" for unit, words in _SPELLINGS.items()) + "))?"
+UNIT_SUFFIX = "(?:_(?:in_)?(?:" + "|".join(f"(?P<{unit}>{words})" for unit, words in _SPELLINGS.items()) + "))?"
 
 _UNIX_US = (1.2e15, 2.5e15)  # the years 2008 to 2049
 _FEWEST_EVENTS = 50  # from which a rate says anything
@@ -32,6 +32,11 @@ _NOISE_HZ = 0.05  # events a second at a pixel: a quiet sensor that sees nothing
 _FLOOD_HZ, _FLOOD_EVENTS_HZ = 300, 30e6  # at a pixel, and in all: more than a sensor keeps up
 _DOUBTFUL_EVENTS_HZ, _IMPOSSIBLE_EVENTS_HZ = 5000, 100
 _SHORTEST_US, _USUAL_SHORTEST_US = 20_000, 300_000  # of a recording
+
+
+def check_unit(unit: str | None) -> None:
+    if unit is not None and unit not in MICROSECONDS:
+        raise SettingsError(f"The unit of time must be one of {', '.join(MICROSECONDS)}, but it is {unit!r}.")
 
 
 def unit_of(title: re.Match[str]) -> str | None:

@@ -119,7 +119,7 @@ def test_text_as_other_programs_write_it(text):
         ("x y t p\n1 2 3 1\n", "line 1"),
         ("1 2 3 1\n1 2 3\n1 2 3 1\n", "line 2"),
         ("1 2 3 1 0\n", "line 1"),
-        ("1 2 3 1\n1 2 nan 1\n", "line 2"),
+        ("1 2 3 1\n1 2 N/A 1\n", "line 2"),
         ("0.5 2 3 1\n", "columns must be x y t p"),
         ("1 2 1 300\n", "columns must be x y t p"),
     ],
@@ -130,7 +130,7 @@ def test_wrong_text_is_named(text, message):
 
 
 @given(st.text("0123456789 \n.e-+,", max_size=60))
-def test_the_compiled_parser_agrees_with_python_or_refuses(tail):
+def test_text_agrees_with_python_or_refuses(tail):
     try:
         events = decode_text(f"0 0 0 0\n{tail}\n".encode(), "us", "f")
     except NcarsError:

@@ -83,7 +83,7 @@ def test_the_new_spelling_round_trip(path, rows):
     boxes = np.array(sorted(rows), BOX_DTYPE)
     write_prophesee_boxes(path, boxes)
     assert np.load(path).dtype.itemsize == 36
-    assert_array_equal(read_boxes(path), boxes)
+    assert_array_equal(read_boxes(path, classes="gen1"), boxes)
 
 
 def test_an_array_that_is_not_boxes(path):

@@ -7,9 +7,10 @@ from typing import Any
 
 from ncars_tools.errors import FormatError, SettingsError
 from ncars_tools.events import EventCursor
-from ncars_tools.formats.boxes import BoxTable, read_boxes
+from ncars_tools.formats.boxes import BoxTable
 from ncars_tools.gray.sources import FrameSource, PathArgument, frame_source
 from ncars_tools.streams.event_file import EventFile
+from ncars_tools.streams.given_boxes import boxes_on
 from ncars_tools.streams.opening import open_events
 
 _FOREVER_US = 2**62
@@ -26,6 +27,10 @@ class Drive:
         frames: A second camera's video, its parts in order, or an image folder.
         timestamps: A file with the time of each of those frames.
         rig: A file that `ncars align` wrote, with that camera's geometry.
+        box_classes: What the boxes' class numbers mean: a dataset's name, or the classes' names in order.
+        box_shift_s: Seconds to add to the boxes' times. By default their clock is tested against the events.
+        time_unit: "s", "ms", "us" or "ns", for an event file that does not state it.
+        camera: Which of the file's several cameras to read.
     """
 
     path: PathArgument
@@ -35,6 +40,10 @@ class Drive:
     frames: PathArgument | Sequence[PathArgument] | None = None
     timestamps: PathArgument | None = None
     rig: PathArgument | None = None
+    box_classes: str | Sequence[str] | None = None
+    box_shift_s: float | None = None
+    time_unit: str | None = None
+    camera: str | int | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,7 @@ class OpenDrive:
 
 def open_drive(drive: Drive) -> OpenDrive:
     """Find what can be wrong with a drive before any work is done."""
-    source = open_events(drive.path)
+    source = open_events(drive.path, time_unit=drive.time_unit, camera=drive.camera)
     # Given boxes need no pictures, so none are reconstructed for them.
     has_frames = not drive.boxes or source.has_gray or drive.frames or drive.timestamps or drive.rig
     frames = frame_source(source, drive.frames, drive.timestamps, drive.rig) if has_frames else None
@@ -70,5 +79,8 @@ def open_drive(drive: Drive) -> OpenDrive:
             "Both are on the recording's own clock, which `ncars info` shows."
         )
     sensor_wh = (frames or source).sensor_wh
-    boxes = read_boxes(drive.boxes, sensor_wh) if drive.boxes else None
-    return OpenDrive(source, frames, boxes, Path(drive.boxes or "").name, sensor_wh, {"range_us": [start_us, end_us]})
+    boxes = boxes_on(source, drive.boxes, drive.box_classes, drive.box_shift_s, sensor_wh) if drive.boxes else None
+    reading: dict[str, Any] = {"range_us": [start_us, end_us]}
+    reading |= {"time_unit": drive.time_unit} if drive.time_unit else {}
+    reading |= {"camera": source.camera} if drive.camera is not None else {}
+    return OpenDrive(source, frames, boxes, Path(drive.boxes or "").name, sensor_wh, reading)

@@ -20,6 +20,7 @@ from ncars_tools.datasets.manifest import MANIFEST_FILE, decode_rows
 from ncars_tools.datasets.tree import Tree
 from ncars_tools.errors import DatasetError
 from ncars_tools.formats.tables import NoTitlesError
+from ncars_tools.streams.units import check_unit
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +29,9 @@ _WHOLE_SPLITS = (HDF5_FILE, "shd_train.h5", "shd_test.h5")
 _EXPECTED = "Give a dataset's folder, zip archive or HDF5 file."
 
 
-def read_catalog(path: Path) -> Catalog:
-    """HDF5 and numba are loaded only for the layouts that need them."""
+def read_catalog(path: Path, time_unit: str | None = None) -> Catalog:
+    """`time_unit` is for samples that do not state it. HDF5 and numba are loaded only for layouts that need them."""
+    check_unit(time_unit)
     if not path.exists():
         raise DatasetError(f"{path} does not exist. {_EXPECTED}")
     if (path / "project.sqlite").exists():
@@ -44,7 +46,7 @@ def read_catalog(path: Path) -> Catalog:
         return read_hdf5(file)
     if path.is_file() and path.suffix.lower() != ".zip":
         raise DatasetError(f"{path} is a single file, not a dataset. {_EXPECTED}")
-    return _read_tree(Tree(path))
+    return _read_tree(Tree(path), time_unit)
 
 
 def _shd_files(path: Path) -> list[Path]:
@@ -54,7 +56,7 @@ def _shd_files(path: Path) -> list[Path]:
     return sorted((file for file in folder.iterdir() if _SHD_FILE.fullmatch(file.name)), reverse=True)
 
 
-def _read_tree(tree: Tree) -> Catalog:
+def _read_tree(tree: Tree, time_unit: str | None) -> Catalog:
     _open_archives(tree)
     if inner := next((name for name in tree.names if name.lower().endswith(_WHOLE_SPLITS)), None):
         raise DatasetError(f"{tree.root} has a dataset inside it, {inner}. Give that file, unpacked if it is zipped.")
@@ -62,13 +64,13 @@ def _read_tree(tree: Tree) -> Catalog:
     if names := _text_samples(tree):
         from ncars_tools.datasets.layouts.text import read_text
 
-        catalog = read_text(tree, names, listed, stored)
+        catalog = read_text(tree, names, listed, stored, time_unit)
     elif is_gesture(tree):
         catalog = read_gesture(tree)
     elif is_precut_gesture(tree):
         catalog = read_precut_gesture(tree)
     elif sample_files(tree.names):
-        catalog = read_folders(tree, listed)
+        catalog = read_folders(tree, listed, time_unit)
     else:
         raise DatasetError(f"{tree.root} holds no event files. {_EXPECTED} Unpack any archive other than a zip.")
 

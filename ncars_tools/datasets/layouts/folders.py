@@ -19,13 +19,21 @@ from ncars_tools.datasets.manifest import complete_rows
 from ncars_tools.datasets.tree import Tree
 from ncars_tools.errors import DatasetError
 from ncars_tools.events import Events
-from ncars_tools.streams.opening import SUFFIXES, decode_events, read_events
+from ncars_tools.streams.opening import (
+    IN_MEMORY_SUFFIXES,
+    SUFFIXES,
+    TEXT_SUFFIXES,
+    decode_events,
+    open_bytes,
+    read_events,
+)
 
 log = logging.getLogger(__name__)
 
 _THREADED_BYTES = 300_000
-_DECODED_IN_MEMORY = (".dat", ".bin")
+_PROBED_SAMPLES = 5
 _COMPANION = re.compile(r"(_aps\.dat|_em\.dat|_bbox\.npy|/annotation_\d+\.bin)$", re.IGNORECASE)
+_NOTE = re.compile(r"(^|/)(readme|licen[cs]e|samples|labels|classes)[^/]*$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -35,10 +43,13 @@ class _Place:
 
 
 def sample_files(names: list[str]) -> list[str]:
-    return [name for name in names if name.lower().endswith(SUFFIXES) and not _COMPANION.search(name)]
+    """Text files count only in folders, and where there are no others: most are notes and tables."""
+    files = [name for name in names if name.lower().endswith(SUFFIXES) and not _COMPANION.search(name)]
+    texts = (name for name in names if name.lower().endswith(TEXT_SUFFIXES))
+    return files or [name for name in texts if "/" in name and not _NOTE.search(name)]
 
 
-def read_folders(tree: Tree, listed: dict[str, Row]) -> Catalog:
+def read_folders(tree: Tree, listed: dict[str, Row], time_unit: str | None = None) -> Catalog:
     """Catalogue the sample files. `listed` is the manifest, by path."""
     names = sample_files(tree.names)
     places = _places(tree.root, {name.rpartition("/")[0] for name in names})
@@ -62,18 +73,35 @@ def read_folders(tree: Tree, listed: dict[str, Row]) -> Catalog:
     description = preset.description(class_order(row["label"] for row in rows))
     names = [row["path"] for row in rows]
     threaded = tree.is_packed(names[0]) or (tree.root / names[0]).lstat().st_size > _THREADED_BYTES
-    return Catalog(description, rows, partial(_read_sample, tree, names, preset.transposed), threaded)
+    return Catalog(
+        description,
+        rows,
+        partial(_read_sample, tree, names, preset.transposed, time_unit or _shared_unit(tree, names)),
+        threaded,
+    )
 
 
-def read_file(tree: Tree, name: str) -> Events:
-    if name.lower().endswith(_DECODED_IN_MEMORY):
-        return decode_events(tree.read(name), f"{tree.root}/{name}")
+def _shared_unit(tree: Tree, names: list[str]) -> str | None:
+    """An unusual unit of time that the samples show. A sample with few events could not show it by itself."""
+    if names[0].lower().endswith((".dat", ".bin")) or not names[0].lower().endswith(IN_MEMORY_SUFFIXES):
+        return None
+    probed = names[:: -(-len(names) // _PROBED_SAMPLES)]
+    units = [open_bytes(tree.read(name), f"{tree.root}/{name}").time_unit for name in probed]
+    unit = next((unit for unit in ("ms", "ns") if 2 * units.count(unit) > len(units)), None)
+    if unit:
+        log.info("%s: its samples' times are read as %s.", tree.root, unit)
+    return unit
+
+
+def read_file(tree: Tree, name: str, time_unit: str | None = None) -> Events:
+    if name.lower().endswith(IN_MEMORY_SUFFIXES):
+        return decode_events(tree.read(name), f"{tree.root}/{name}", time_unit)
     with tree.on_disk(name) as path:
-        return read_events(path)
+        return read_events(path, time_unit=time_unit)
 
 
-def _read_sample(tree: Tree, names: list[str], transposed: bool, index: int) -> Events:
-    events = read_file(tree, names[index])
+def _read_sample(tree: Tree, names: list[str], transposed: bool, time_unit: str | None, index: int) -> Events:
+    events = read_file(tree, names[index], time_unit)
     if transposed:
         events["x"], events["y"] = events["y"], events["x"].copy()
     return events

@@ -29,7 +29,9 @@ log = logging.getLogger(__name__)
 SPLIT_FOLDERS = {"asynet": ("train", "val", "test"), "aegnn": ("training", "validation", "test")}
 
 
-def read_text(tree: Tree, names: list[str], listed: dict[str, Row], stored: Description | None) -> Catalog:
+def read_text(
+    tree: Tree, names: list[str], listed: dict[str, Row], stored: Description | None, time_unit: str | None
+) -> Catalog:
     description = stored or NCARS.description(NCARS_CLASSES)
     files = {name.lower(): name for name in tree.names}
     # Our sequences are numbered across the splits, so this is the order they were written in.
@@ -45,7 +47,9 @@ def read_text(tree: Tree, names: list[str], listed: dict[str, Row], stored: Desc
         stray = next(row["path"] for row in rows if not row["split"])
         raise DatasetError(f"{tree.root / stray} is in no split's folder, unlike other samples. Move it into one.")
     complete_rows(rows, listed, tree.root, NCARS.test_share)
-    return Catalog(description, rows, partial(_read_sample, tree, names, description.time_unit), threaded=True)
+    return Catalog(
+        description, rows, partial(_read_sample, tree, names, description.time_unit or time_unit), threaded=True
+    )
 
 
 def write_text(output: Output, catalog: Catalog, unit: TimeUnit, loader: str) -> Catalog:
@@ -95,5 +99,5 @@ def _read_label(tree: Tree, folder: str, name: str | None, classes: tuple[str, .
         ) from None
 
 
-def _read_sample(tree: Tree, names: list[str], unit: TimeUnit | None, index: int) -> Events:
+def _read_sample(tree: Tree, names: list[str], unit: str | None, index: int) -> Events:
     return decode_text(tree.read(names[index]), unit, f"{tree.root}/{names[index]}")
