@@ -60,6 +60,6 @@ def run_demo(
     exported = export(project, folder / "dataset", include_unreviewed=True)
     logger.info("4/4 Scoring the export with HATS.")
     task = load_task(folder / "dataset", seed=seed)
-    method = task.method("hats", seed=seed, jobs=jobs)
+    method = task.method("hats-tuned", seed=seed, jobs=jobs)
     train(method, task)
     return Demo(project, folder / "dataset", exported, evaluate(method, task), folder / "overview.png")

@@ -1,6 +1,7 @@
 """What every baseline is: a scikit-learn classifier of event samples that can be saved as plain arrays."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -10,12 +11,17 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from ncars_tools.errors import DatasetError, ModelError
-from ncars_tools.events import Events
+from ncars_tools.events import Events, as_events
+from ncars_tools.protocol import Protocol
 
 Weights = dict[str, NDArray[Any]]
 
 # These say where a method runs, not what it computes. A saved file must not choose them for whoever loads it.
 RUN_PARAMETERS = frozenset({"jobs", "scheduler", "checkpoint", "device", "pretrained"})
+
+_USUAL = Protocol()  # N-CARS's rules, which the defaults suit
+_NOTABLY_LARGER = 1.5
+_SAMPLES_TO_SURVEY = 200
 
 
 class Method(ClassifierMixin, BaseEstimator):
@@ -27,16 +33,30 @@ class Method(ClassifierMixin, BaseEstimator):
 
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """Parameters that differ from the defaults, by `Dataset.preset`."""
+    lengths: ClassVar[tuple[str, ...]] = ()
+    """Parameters in pixels that grow with a dataset whose crops are larger than N-CARS's."""
+    times: ClassVar[tuple[str, ...]] = ()
+    """Parameters in microseconds that follow a dataset's window."""
 
     canvas_wh: tuple[int, int]
     seed: int
     classes_: NDArray[Any]
+    longest_us_: int | None = None  # of the training samples that were surveyed
 
     @classmethod
     def for_dataset(cls, dataset: Any) -> dict[str, Any]:
         """The constructor parameters that suit a `Dataset`."""
-        canvas = {"canvas_wh": tuple(dataset.canvas_wh)} if dataset.canvas_wh else {}
-        return {**canvas, **cls.presets.get(dataset.preset, {})}
+        chosen: dict[str, Any] = {"canvas_wh": tuple(dataset.canvas_wh)} if dataset.canvas_wh else {}
+        if dataset.preset not in ("ncars", None):
+            return chosen | dict(cls.presets.get(dataset.preset, {}))
+        growth = math.sqrt(math.prod(dataset.canvas_wh or (0, 0)) / (_USUAL.max_width * _USUAL.max_height))
+        if growth >= _NOTABLY_LARGER:
+            chosen |= {name: round(getattr(cls, name) * growth) for name in cls.lengths}
+        return chosen | cls._times_for((dataset.protocol or _USUAL).window_us)
+
+    @classmethod
+    def _times_for(cls, window_us: float) -> dict[str, int]:
+        return {name: math.ceil(getattr(cls, name) * window_us / _USUAL.window_us) for name in cls.times}
 
     def fit(self, samples: Sequence[Events], labels: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Train. Whatever is tuned is tuned on a part of the samples that divides none of `groups`."""
@@ -82,7 +102,19 @@ class Method(ClassifierMixin, BaseEstimator):
         self.classes_, targets = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise DatasetError(f"Training needs samples of two classes or more, but they have {len(self.classes_)}.")
+        self.longest_us_ = max(durations_us(samples))
         return targets, groups
+
+
+def surveyed(count: int) -> range:
+    """Evenly spread indices of enough samples to tell what a dataset's are like."""
+    return range(0, count, count // _SAMPLES_TO_SURVEY + 1)
+
+
+def durations_us(samples: Sequence[Events]) -> list[int]:
+    """How long each surveyed sample lasts."""
+    times = (as_events(samples[index])["t"] for index in surveyed(len(samples)))
+    return [int(np.ptp(t)) if len(t) else 0 for t in times]
 
 
 def best_class(scores: NDArray[Any]) -> NDArray[np.intp]:

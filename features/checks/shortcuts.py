@@ -153,9 +153,14 @@ def size_only_accuracy(
     is_test = np.arange(len(labels)) >= len(np.asarray(train_labels))
     if is_test.all() or not is_test.any():
         raise DatasetError("The size-only baseline needs samples in both the training and the test split.")
-    sizes = np.concatenate([train_sizes, test_sizes]).astype(np.float64)
+    return float(np.mean(size_only_answers(train_sizes, labels[~is_test], test_sizes) == labels[is_test]))
+
+
+def size_only_answers(train_sizes: ArrayLike, train_labels: ArrayLike, test_sizes: ArrayLike) -> NDArray[Any]:
+    """The labels that those trees give to `test_sizes`."""
+    sizes, labels = np.concatenate([train_sizes, test_sizes]).astype(np.float64), np.asarray(train_labels)
     with_ratio = np.column_stack([sizes, sizes[:, 0] / np.maximum(sizes[:, 1], 1)])
-    return _accuracy(_boosted_trees, with_ratio, labels, [is_test])
+    return _answers(_boosted_trees, with_ratio[: len(labels)], labels, with_ratio[len(labels) :])
 
 
 def _scored_folds(targets: NDArray[np.intp], is_test: ArrayLike, groups: ArrayLike | None) -> list[Mask]:
@@ -179,19 +184,21 @@ def _majority(targets: NDArray[np.intp], folds: list[Mask]) -> float:
 
 
 def _accuracy(classifier: Callable[[int], Any], values: Statistics, targets: NDArray[Any], folds: list[Mask]) -> float:
-    right = 0
-    for scored in folds:
-        trained = np.flatnonzero(~scored)
-        trained = trained[:: -(-len(trained) // _MOST_TRAINED_ON)]
-        if len(np.unique(targets[trained])) == 1:
-            right += np.count_nonzero(targets[scored] == targets[trained[0]])
-            continue
-        model = classifier(int(np.clip(len(trained) // 10, 1, 20)))
-        with limit_threads(1):  # on so few columns, threads cost more than they save
-            right += np.count_nonzero(
-                model.fit(values[trained], targets[trained]).predict(values[scored]) == targets[scored]
-            )
+    right = sum(
+        np.count_nonzero(_answers(classifier, values[~scored], targets[~scored], values[scored]) == targets[scored])
+        for scored in folds
+    )
     return float(right / np.sum(folds))
+
+
+def _answers(classifier: Callable[[int], Any], values: Statistics, targets: NDArray[Any], asked: Statistics) -> Any:
+    step = -(-len(targets) // _MOST_TRAINED_ON)
+    values, targets = values[::step], targets[::step]
+    if len(np.unique(targets)) == 1:
+        return np.repeat(targets[:1], len(asked))
+    model = classifier(int(np.clip(len(targets) // 10, 1, 20)))
+    with limit_threads(1):  # on so few columns, threads cost more than they save
+        return model.fit(values, targets).predict(asked)
 
 
 def _boosted_trees(leaf_samples: int) -> Any:

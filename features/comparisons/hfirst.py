@@ -25,6 +25,7 @@ class GaborSnn(GaborLayers, SvmMethod):
     """A linear SVM on the square roots of C1's spike counts. The HATS paper gives no details, so they are ours."""
 
     presets = _PRESETS
+    lengths = ("pool",)
 
     @property
     def row_length(self) -> int:
@@ -43,6 +44,7 @@ class HFirst(GaborLayers, Method):
     """
 
     presets = _PRESETS
+    lengths = ("pool",)
 
     class_threshold: float = 150
     seed: int = 0

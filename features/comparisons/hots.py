@@ -36,6 +36,7 @@ class Hots(SvmMethod):
     """
 
     presets = {"shd": {"cells": 16}}  # noqa: RUF012
+    times = ("tau_us",)
 
     canvas_wh: tuple[int, int] = (120, 100)
     layers: int = 3

@@ -19,6 +19,8 @@ from features.learning.augmentation import Augmentation
 from features.learning.batches import Batch, pack, require_fit, unpack
 from features.learning.network_method import NetworkMethod
 from features.learning.placement import place
+from features.learning.streaming import dataset_samples
+from features.method import durations_us, surveyed
 from ncars_tools.errors import SettingsError
 from ncars_tools.events import Events
 from ncars_tools.muon import Muon
@@ -28,7 +30,7 @@ _WEIGHT_DECAY = 0.05
 _SMOOTHING_CELLS = 0.6
 # The few cell weights settle early, and their gradient costs more than all the rest of a step.
 _CELL_WEIGHT_CHANCE = 0.1
-_SAMPLES_TO_SURVEY = 200
+_SHORTEST_WINDOW_US = 1000
 _TIMES = ("step_us", "tau1_us", "tau2_us", "tau_m_us", "tau_s_us")
 
 
@@ -57,6 +59,8 @@ class DtsSnn(NetworkMethod, SurfaceSettings):
         },
     }
 
+    lengths, times = ("cell_size",), _TIMES
+
     epochs: int = 30
     batch_size: int = 128
     hidden: int = 400
@@ -69,14 +73,12 @@ class DtsSnn(NetworkMethod, SurfaceSettings):
     @classmethod
     def for_dataset(cls, dataset: Any) -> dict[str, Any]:
         """The authors' settings for their three datasets. For any other, N-CARS's are scaled to its samples."""
-        chosen = {**super().for_dataset(dataset), "centre": dataset.preset in ("ncars", "ncaltech101")}
-        if dataset.preset in (*cls.presets, "ncars"):
+        chosen = super().for_dataset(dataset)
+        chosen["centre"] = bool(dataset.protocol) or dataset.preset in ("ncars", "ncaltech101")
+        if dataset.preset in (*cls.presets, "ncars") or dataset.protocol:
             return chosen
         if len(dataset):
-            times = [dataset[i][0]["t"] for i in range(0, len(dataset), len(dataset) // _SAMPLES_TO_SURVEY + 1)]
-            duration_us = np.median([np.ptp(t) if len(t) else 0 for t in times])
-            scale = max(float(f"{duration_us / (cls.steps * cls.step_us):.1g}"), 0.01)
-            chosen |= {name: round(getattr(cls, name) * scale) for name in _TIMES}
+            chosen |= cls._times_for(max(np.median(durations_us(dataset_samples(dataset))), _SHORTEST_WINDOW_US))
         if dataset.canvas_wh:
             chosen["cell_size"] = max(round(max(dataset.canvas_wh) / 12), 3)
         return chosen
@@ -89,7 +91,7 @@ class DtsSnn(NetworkMethod, SurfaceSettings):
 
     def details(self, samples: Sequence[Events]) -> dict[str, Any]:
         facts = {**super().details(samples), "operations_per_step": self.operations_per_step()}
-        if some := [samples[i] for i in range(0, len(samples), len(samples) // _SAMPLES_TO_SURVEY + 1)]:
+        if some := [samples[i] for i in surveyed(len(samples))]:
             network: Any = self.network_
             facts["synaptic_operations_per_step"] = round(network.synaptic_operations(self._arrange(pack(some))))
         return facts

@@ -39,6 +39,7 @@ class HatsSvm(HatsOptions, SvmMethod):
     """The paper's classifier. It takes every option of `HATS`."""
 
     presets = _PRESETS
+    lengths, times = ("cell_size",), ("window_us",)
 
 
 @dataclass(eq=False, repr=False)
@@ -50,6 +51,7 @@ class TunedHatsSvm(SvmMethod):
     """
 
     presets = _PRESETS
+    lengths, times = ("cell_size",), ("window_us",)
 
     canvas_wh: tuple[int, int] = (120, 100)
     cell_size: int = 10

@@ -71,11 +71,6 @@ def checked(events: Events, canvas_wh: Sequence[int]) -> Events:
     return batch.events
 
 
-def extents(samples: Sequence[Events]) -> NDArray[np.int64]:
-    """Width and height of each sample's events, counted from the origin."""
-    return map_batches(lambda batch, out: np.copyto(out, batch.sizes), samples, 2).astype(np.int64)
-
-
 def map_batches(
     describe: Describe,
     samples: Iterable[Events],
@@ -83,6 +78,7 @@ def map_batches(
     *,
     jobs: int | None = None,
     scheduler: str | None = None,
+    title: str = "Features",
 ) -> Rows:
     """One row a sample, which `describe(batch, zeros)` fills in.
 
@@ -98,7 +94,7 @@ def map_batches(
     if count == 1 and not scheduler:
         describe(pack(list(samples)), out)
         return out
-    with progress(None, "Features", total=count, unit=" samples", delay=_SHOW_PROGRESS_AFTER_S) as bar:
+    with progress(None, title, total=count, unit=" samples", delay=_SHOW_PROGRESS_AFTER_S) as bar:
         done = 0
         # Threads write straight into the result; a cluster's workers have to send their rows back.
         into = None if scheduler else out

@@ -1,5 +1,6 @@
 """The base of the baselines that are PyTorch networks."""
 
+import logging
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -20,15 +21,21 @@ from features.learning.loop import Run, train
 from features.learning.placement import mirror
 from features.learning.streaming import LazySamples
 from features.method import Method, Weights, as_decision
-from ncars_tools.datasets.groups import validation_split
+from ncars_tools.datasets.groups import Indices, validation_split
 from ncars_tools.errors import ModelError, SettingsError
 from ncars_tools.events import Events
 from ncars_tools.hardware import limit_threads
 from ncars_tools.progress import progress
 
+log = logging.getLogger(__name__)
+
 _LABEL_SMOOTHING = 0.05
 # A tiny dataset gets smaller batches, or it would be done after a handful of steps.
 _FEWEST_BATCHES = 8
+# Whole groups seldom make the share that was asked for. Beyond this many times it, training would miss them too much.
+_MOST_HELD_OUT = 3
+# Classes that are known to be their own mirror image. Of any other, such as "left", that cannot be assumed.
+_ROAD_CLASSES = {"background", "cars", "pedestrians", "cyclists", "bicycles", "motorcycles", "trucks", "buses"}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -58,15 +65,15 @@ class NetworkMethod(Method):
 
     @classmethod
     def for_dataset(cls, dataset: Any) -> dict[str, Any]:
-        return {"flips": dataset.preset in ("ncars", "ncaltech101", "cifar10-dvs"), **super().for_dataset(dataset)}
+        shows_road_users = dataset.protocol and {name.casefold() for name in dataset.classes} <= _ROAD_CLASSES
+        flips = dataset.preset in ("ncars", "ncaltech101", "cifar10-dvs") or bool(shows_road_users)
+        return {"flips": flips, **super().for_dataset(dataset)}
 
     def fit(self, samples: Sequence[Events], labels: ArrayLike, groups: ArrayLike | None = None) -> Self:
         self._check_parameters()
         epochs = self._epochs(len(samples))
         targets, groups = self._encode(samples, labels, groups)
-        training, validation = np.arange(len(targets)), np.arange(0)
-        if self.validation_share:
-            training, validation = validation_split(targets, groups, self.validation_share, int(self.seed))
+        training, validation = self._hold_out(targets, groups)
         steps = min(max(round(len(training) / self.batch_size), _FEWEST_BATCHES), len(training))
 
         def losses(epoch: int) -> Iterator[Tensor]:
@@ -117,6 +124,15 @@ class NetworkMethod(Method):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(self.seed))
             return self._build(classes).eval()
+
+    def _hold_out(self, targets: NDArray[np.intp], groups: NDArray[Any]) -> tuple[Indices, Indices]:
+        if self.validation_share:
+            training, validation = validation_split(targets, groups, self.validation_share, int(self.seed))
+            is_affordable = len(validation) <= _MOST_HELD_OUT * self.validation_share * len(targets)
+            if is_affordable and len(np.unique(targets[validation])) > 1:
+                return training, validation
+            log.info("There are too few objects or groups for a clean validation part, so the last epoch is kept.")
+        return np.arange(len(targets)), np.arange(0)
 
     def _build(self, classes: int) -> nn.Module:
         raise NotImplementedError

@@ -1,5 +1,6 @@
 """The methods that are a feature extractor followed by a linear SVM."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,6 +15,8 @@ from features.learning.svm import DEFAULT_COST, Linear, SvmTrainer
 from features.method import Method, Weights, shaped
 from ncars_tools.datasets.groups import validation_split
 from ncars_tools.events import Events
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -77,7 +80,10 @@ class SvmMethod(Method):
     def _choose_cost(self, trainer: SvmTrainer, train: NDArray[np.intp], held_out: NDArray[np.intp]) -> float:
         if self.cost is not None:
             return parameters.positive("cost", self.cost)
-        return trainer.tune(train, held_out).cost if trainer.can_judge(held_out) else DEFAULT_COST
+        if trainer.can_judge(held_out):
+            return trainer.tune(train, held_out).cost
+        log.info("There are too few objects or groups for a clean validation part, so the defaults are not tuned.")
+        return DEFAULT_COST
 
     def _score(self, batch: Batch, out: Rows) -> None:
         rows = np.zeros((len(out), self.row_length), np.float32)

@@ -17,21 +17,22 @@ from ncars_tools.drawing import draw_events
 from ncars_tools.events import Events, extent
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
-_MARKERS = "os^Dv<>"
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c6d31")
+_MARKERS = "os^Dv<>p"
 _GUIDE = {"color": "#777777", "linestyle": ":", "linewidth": 1.2}
 
 
 def roc_curves(results: Sequence[Result]) -> str | None:
     """With many classes, each curve is the mean of every class against the rest."""
-    if results[0].summary["auc"] is None:
+    if all(result.summary["auc"] is None for result in results):
         return None
     axes = _axes("False positive rate", "True positive rate")
     rates = np.linspace(0, 1, 401)
     for index, result in enumerate(results):
-        problems = against_the_rest(result.targets, result.scores)
+        if not (problems := against_the_rest(result.targets, result.scores)):
+            continue
         curve = np.mean([np.interp(rates, *roc_curve(*problem)[:2]) for problem in problems], axis=0)
-        label = f"{result.summary['method']} ({result.summary['auc']:.3f})"
+        label = f"{_label(result)} ({result.summary['auc']:.3f})"
         axes.plot([0, *rates], [0, *curve], label=label, markevery=[20, 40, 80, 160], **_style(index))
     axes.plot([0, 1], [0, 1], **_GUIDE)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -39,16 +40,17 @@ def roc_curves(results: Sequence[Result]) -> str | None:
     return _svg(axes.figure)
 
 
-def latency_curves(results: Sequence[Result], size_only: float) -> str | None:
+def latency_curves(results: Sequence[Result], size_only: float | None) -> str | None:
     curves = [result.summary.get("accuracy_by_latency_ms") for result in results]
     if not any(curves):
         return None
     axes = _axes("Milliseconds of events seen", "Accuracy")
     for index, (result, curve) in enumerate(zip(results, curves, strict=True)):
         if curve:
-            axes.plot(list(curve), list(curve.values()), label=result.summary["method"], **_style(index))
+            axes.plot(list(curve), list(curve.values()), label=_label(result), **_style(index))
             axes.set_xticks(list(curve))
-    axes.axhline(size_only, label="crop size alone", **_GUIDE)
+    if size_only is not None:
+        axes.axhline(size_only, label="crop size alone", **_GUIDE)
     axes.figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize="small")
     return _svg(axes.figure)
 
@@ -82,6 +84,11 @@ def _axes(x_label: str, y_label: str) -> Any:
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#eeeeee")
     return axes
+
+
+def _label(result: Result) -> str:
+    """Matplotlib would take a name with dollar signs for a formula, and hide one that starts with an underscore."""
+    return " " + result.summary["method"].replace("$", r"\$")
 
 
 def _style(index: int) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import click
 from ncars_tools.atomic import atomic_file
 
 PATH = click.Path(path_type=Path)
+SEED = click.IntRange(0, 2**32 - 1)
 FILE_TO_WRITE = click.Path(path_type=Path, dir_okay=False)
 
 
@@ -30,10 +31,19 @@ class ResultFile(click.Path):
         return super().convert(value, param, ctx)
 
 
+def _only_one(ctx: click.Context, param: click.Parameter, values: tuple[Any, ...]) -> Any:
+    """Whoever repeats this option expects a run for each value, and would silently get the last alone."""
+    if len(set(values)) > 1:
+        raise click.BadParameter("this command takes one. Run it once for each.", ctx, param)
+    return values[0]
+
+
 json_option = click.option(
     "--json", "json_path", type=ResultFile("JSON file", rb"\s*[{[]"), help="Also write the result as JSON."
 )
-seed_option = click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Seed of all that is random.")
+seed_option = click.option(
+    "--seed", type=SEED, default=[0], multiple=True, callback=_only_one, help="Seed of all that is random."
+)
 jobs_option = click.option("--jobs", type=click.IntRange(1), help="Cores to use.  [default: all]")
 scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Run on this dask.distributed cluster.")
 from_option = click.option("--from", "from_s", type=float, metavar="SECONDS", help="Start, on the recording's clock.")

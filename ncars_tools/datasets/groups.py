@@ -41,10 +41,11 @@ def consecutive_runs(kinds: Sequence[Hashable]) -> list[int]:
 
 
 def joined_by_tracks(rows: Sequence[Mapping[str, str]]) -> list[str]:
-    """Each row's group, with the groups that one track runs through joined into one.
+    """Each row's group, changed so that all the samples of one object are in the same one.
 
-    Where that would put over a quarter of the rows in one group, as on a short, busy drive, none are joined: there
-    would be nothing left to hold out.
+    The groups that an object runs through are joined. On a busy drive that would chain them all together and leave
+    nothing to hold out. So where over a quarter of the rows would be joined, each object moves instead to the group
+    that has most of its samples.
     """
     parent = {row["group"]: row["group"] for row in rows}
 
@@ -54,12 +55,35 @@ def joined_by_tracks(rows: Sequence[Mapping[str, str]]) -> list[str]:
             group = parent[group]
         return group
 
-    first_group: dict[tuple[str | None, str], str] = {}
+    groups_of: dict[Hashable, Counter[str]] = defaultdict(Counter)
     for row in rows:
-        if track := row.get("track"):
-            parent[root(row["group"])] = root(first_group.setdefault((row.get("recording"), track), row["group"]))
+        if name := _object(row):
+            groups_of[name][row["group"]] += 1
+    home = {name: max(sorted(groups), key=groups.__getitem__) for name, groups in groups_of.items()}
+    for name, groups in groups_of.items():
+        for group in groups:
+            parent[root(group)] = root(home[name])
     joined = [root(row["group"]) for row in rows]
-    return joined if max(Counter(joined).values(), default=0) <= len(rows) / 4 else [row["group"] for row in rows]
+    too_large = {group for group, count in Counter(joined).items() if count > len(rows) / 4}
+    return [
+        home.get(_object(row), row["group"]) if group in too_large else group
+        for row, group in zip(rows, joined, strict=True)
+    ]
+
+
+def kept_apart(rows: Sequence[Mapping[str, str]], held_out: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Which rows to keep, so that the held-out ones share no group of samples.csv and no object with the others.
+
+    A group keeps the side that has most of it, and an object the held-out side.
+    """
+    group_of = np.unique([row["group"] for row in rows], return_inverse=True)[1]
+    kept = held_out == (2 * np.bincount(group_of, held_out) > np.bincount(group_of))[group_of]
+    held_objects = {_object(rows[index]) for index in np.flatnonzero(kept & held_out)} - {None}
+    return kept & (held_out | np.array([_object(row) not in held_objects for row in rows], bool))
+
+
+def _object(row: Mapping[str, str]) -> Hashable:
+    return (row.get("recording"), row["track"]) if row.get("track") else None
 
 
 def _deal(labels: ArrayLike, groups: ArrayLike | None, shares: list[float], seed: int) -> Indices:

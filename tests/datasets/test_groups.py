@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ncars_tools.datasets.groups import consecutive_runs, group_folds, joined_by_tracks, validation_split
+from ncars_tools.datasets.groups import consecutive_runs, group_folds, joined_by_tracks, kept_apart, validation_split
 
 samples = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 9)), min_size=1, max_size=60).map(np.transpose)
 
@@ -46,10 +46,27 @@ def test_runs_are_counted_within_each_kind():
     assert runs == [0, 0, 1, 1, 2, 2, *np.repeat(range(25), 4)]
 
 
-def test_groups_that_a_track_runs_through_are_joined_unless_too_few_would_be_left():
+def test_groups_that_a_track_runs_through_are_joined():
     rows = [{"recording": "a", "group": f"a/{n}", "track": str(n)} for n in range(16)]
     rows += [{"recording": "a", "group": "a/1", "track": "0"}, {"recording": "b", "group": "b/0", "track": "0"}]
     joined = joined_by_tracks(rows)
     assert joined[0] == joined[1] == joined[16] and len(set(joined)) == 16
-    chained = [row | {"track": "0"} for row in rows]
-    assert joined_by_tracks(chained) == [row["group"] for row in rows]
+
+
+def test_on_a_busy_drive_objects_move_to_their_main_group_and_groups_stay_many():
+    rows = [{"group": f"g{t // 10}", "track": str((t + 3) // 10)} for t in range(80)]  # each car crosses an edge
+    rows += [{"group": f"g{n}", "track": ""} for n in range(8)]
+    assert joined_by_tracks(rows) == [f"g{min((t + 3) // 10, 7)}" for t in range(80)] + [f"g{n}" for n in range(8)]
+
+
+@given(samples, st.integers(0, 99))
+def test_validation_never_shares_an_object_or_a_group_with_training(samples, seed):
+    blocks, tracks = samples
+    rows = [{"group": str(block), "track": str(track or "")} for block, track in zip(blocks, tracks, strict=True)]
+    groups = np.array(joined_by_tracks(rows))
+    assert all(len(set(groups[tracks == track])) == 1 for track in set(tracks) - {0})
+    held_out = np.random.default_rng(seed).random(len(rows)) < 0.4
+    kept = kept_apart(rows, held_out)
+    assert not set(blocks[kept & held_out]) & set(blocks[kept & ~held_out])
+    assert set(tracks[kept & held_out]) & set(tracks[kept & ~held_out]) <= {0}
+    assert kept_apart(rows, np.zeros(len(rows), bool)).all()

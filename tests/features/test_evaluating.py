@@ -4,10 +4,9 @@ import shutil
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest
 
 from features import load_model
-from features.evaluation import accuracy_interval, area_under_curve, evaluate
+from features.evaluation import area_under_curve, evaluate
 from features.task import load_task
 from ncars_tools import Dataset
 from ncars_tools.errors import DatasetError
@@ -21,17 +20,6 @@ def summary_of(ncars, dataset, *options):
 
 def mislabel(dataset, name="obj_000001_td.dat"):
     (dataset / "n-cars_test/cars/obj_000001_td.dat").rename(dataset / "n-cars_test/background" / name)
-
-
-@pytest.mark.parametrize("right", [0, 37, 100])
-def test_independent_samples_get_wilson_s_interval(right):
-    expected = binomtest(right, 100).proportion_ci(method="wilson")
-    assert accuracy_interval(np.arange(100) < right, np.arange(100)) == pytest.approx(expected, abs=1e-3)
-
-
-def test_copies_of_a_sample_do_not_narrow_the_interval():
-    correct, groups = np.arange(100) < 80, np.arange(100)
-    assert accuracy_interval(correct.repeat(20), groups.repeat(20)) == pytest.approx(accuracy_interval(correct, groups))
 
 
 def test_area_under_curve():
@@ -76,7 +64,14 @@ def test_save_then_predict(ncars, dataset, tmp_path):
         evaluate(loaded, load_task(write_dataset(tmp_path / "other", 6, 6, ("background", "cars", "vans"))))
 
 
-@pytest.mark.parametrize(("events", "message"), [(EMPTY, "no events"), (listed((0, 200, 3, 1)), "201 x 4 pixels")])
+@pytest.mark.parametrize(
+    ("events", "message"),
+    [
+        (EMPTY, "no events"),
+        (listed((0, 200, 3, 1)), "201 x 4 pixels"),
+        (listed((0, 1, 1, 1), (7_000_000, 1, 1, 1)), "lasts 7 s"),
+    ],
+)
 def test_predict_names_the_file_at_fault(ncars, dataset, tmp_path, events, message):
     ncars("evaluate", dataset, "--save", tmp_path / "model")
     good, bad = next(dataset.rglob("*.dat")), write_sample(tmp_path / "bad_td.dat", events)
@@ -125,9 +120,18 @@ def test_a_test_split_of_one_class_has_no_auc(ncars, dataset, caplog):
     [
         (["--set", "radius"], "NAME=VALUE"),
         (["--set", "radius=wide"], "radius must be a whole number"),
-        (["--set", "rho=3"], "hats has no parameter rho"),
-        (["--epochs", 3], "hats has no parameter epochs"),
+        (["--set", "rho=3"], "hats-tuned has no parameter rho"),
+        (["--epochs", 3], "hats-tuned has no parameter epochs"),
         (["--method", "hats", "--method", "hots", "--save", "model"], "one model each"),
+        (["--seeds", 2, "--save", "model"], "one model each"),
+        (["--seeds", 2, "--seed", 1, "--seed", 2], "either --seeds"),
+        (["--report", "t.tex"], "Use --table t.tex"),
+        (["--json", "t.csv"], "Use --table t.csv"),
+        (["--report", "t.pdf"], "Name the file t.html"),
+        (["--table", "t.xlsx"], "must end in .tex"),
+        (["--method", "hats_tuned"], "Did you mean hats-tuned"),
+        (["--all-splits"], "nothing to train on"),
+        (["--model", "any", "--seeds", 3], "Nothing is trained"),
         (["--save", "same", "--json", "same"], "would both write"),
     ],
 )
@@ -149,6 +153,7 @@ def test_the_report_is_whole_in_one_file_and_keeps_names_as_text(ncars, tmp_path
     html = report.read_text()
     for text in ["95.0%", "ROC curves", "against latency", "Confusion matrix", "crop size alone", "&lt;i&gt;stripes"]:
         assert text in html
+    assert "Trivial statistics alone predict" in html
     assert "<b>background</b> taken for cars" in html
     assert "&lt;b&gt;_000001_td.dat" in html
     assert {link[:5] for link in re.findall(r'(?:src|href)="([^#"][^"]*)', html)} == {"data:"}

@@ -154,6 +154,7 @@ def test_any_damage_is_noticed(model):
     [
         (lambda about: about.update(version=2), "newer ncars-tools"),
         (lambda about: about.update(method="other"), "no method 'other'"),
+        (lambda about: about.update(method="tests.features.made:absent"), "among the baselines"),
         (lambda about: about.update(classes=["a", "b", "c"]), "shape"),
         (lambda about: about["parameters"].update(radius=4), "shape"),
     ],

@@ -79,9 +79,6 @@ def _with_validation(rows: list[Row]) -> list[str]:
         _, held_out = validation_split([rows[i]["label"] for i in train], groups)
         for place in held_out:
             splits[train[place]] = "validation"
-        seen = {(rows[i].get("recording"), rows[i]["track"], splits[i]) for i in train if rows[i].get("track")}
-        if shared := len(seen) - len({each[:2] for each in seen}):
-            log.warning("Validation shares %d tracks with train: there is too little here to keep them apart.", shared)
         if not len(held_out):
             log.warning("The validation split is empty: the training samples come from too few groups to spare one.")
     return splits
