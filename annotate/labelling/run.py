@@ -27,6 +27,8 @@ from annotate.labelling.sampling.proposing import Proposals, propose
 from annotate.labelling.tracking.detected_scene import detected_scene
 from annotate.labelling.tracking.detecting import check_detector, detect_pieces
 from annotate.labelling.tracking.given_scene import given_scene
+from annotate.objects.recutting import staying_test
+from annotate.objects.reviewed import read_scene
 from annotate.project import Project, Recording
 from annotate.project.carrying import Carried, replace_proposals
 from annotate.project.decisions import Ledger
@@ -127,7 +129,9 @@ def commit(ledger: Ledger, results: list[Result]) -> Carried:
                 forget_planned_split(project, recording.name)
             project.save_entry(result.entry._replace(stage="done", recording=recording))
             project.save_scene(recording.name, result.scene)
-            carried += replace_proposals(ledger, recording, result.scene, result.proposals.samples)
+            reviewed, samples = read_scene(project, recording, scene=result.scene), result.proposals.samples
+            allows = staying_test(ledger, recording, reviewed, samples)
+            carried += replace_proposals(ledger, recording, reviewed.scene, samples, allows=allows)
     return carried
 
 
@@ -143,8 +147,13 @@ def freed_stretches(project: Project, latest: list[Recording], results: list[Res
             entry, scene = (
                 (done[name].entry, done[name].scene) if name in done else (entries[name], project.scene(name))
             )
-            freed.append(Result(entry, recording, scene, propose(project, recording, scene, jobs)))
+            freed.append(Result(entry, recording, scene, _proposals(project, recording, scene, jobs)))
     return freed
+
+
+def _proposals(project: Project, recording: Recording, scene: Scene, jobs: int | None) -> Proposals:
+    """Samples are cut from the objects as people have corrected them."""
+    return propose(project, recording, read_scene(project, recording, scene=scene).scene, jobs)
 
 
 def _latest(project: Project, results: list[Result]) -> list[Recording]:
@@ -210,7 +219,7 @@ def _run(
         scene = detected_scene(project, recording, tuning, jobs)
     else:
         scene = given_scene(stored_boxes(project, recording), recording, recording.settings)
-    return Result(entry, recording, scene, propose(project, recording, scene, jobs))
+    return Result(entry, recording, scene, _proposals(project, recording, scene, jobs))
 
 
 def _reusing_stored(project: Project, plan: Plan) -> Recording:

@@ -87,7 +87,7 @@ class Ledger:
     def next_to(self, kind: Literal["undo", "redo"], reviewer: str) -> Action | None:
         """The action that a reviewer's undo or redo would reach. The answers of a closed audit are final."""
         for action in reversed(self._stacks.get((kind, reviewer), ())):
-            answers_audit = action.decisions[0].role == "audit"
+            answers_audit = any(each.role == "audit" for each in action.decisions[:1])
             if not answers_audit or self.audits[action.target or 0].state == "open":
                 return action
         return None

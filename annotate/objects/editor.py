@@ -1,0 +1,404 @@
+"""Everything that a person can do to objects, as Python calls."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from annotate.objects.following import follow
+from annotate.objects.recutting import recut
+from annotate.objects.reviewed import NOT_AN_OBJECT, REASONS, Proposed, ReviewedScene, SceneObject, review_scene
+from annotate.objects.tracks import at_instants, bridged, make_track, merged, overlaps, with_key_frame
+from annotate.project import Project, Recording
+from annotate.project.decisions import Ledger
+from annotate.project.edits import (
+    Edits,
+    ObjectEdit,
+    StretchMark,
+    TrackBoxes,
+    append_edits,
+    last_action,
+    read_edits,
+    recordings_edited_by,
+)
+from annotate.project.log import Action, Decision, Refusal, action_of_request, append_action, read_actions
+from annotate.project.samples import rows_of
+from annotate.settings import FRAME_PERIOD_US
+from ncars_tools.boxes import clip_boxes, sizes
+
+_SMALLEST_SIDE = 2
+_SAME_OBJECT_IOU = 0.5
+
+
+class Shown(NamedTuple):
+    """An object as a person saw it. With its `stamp`, nothing is saved if the object has changed since."""
+
+    recording: str
+    number: int
+    stamp: str | None = None
+
+
+class ObjectVerdict(NamedTuple):
+    """Accepts an object, as a `name` if that is given; or rejects it, if a `reason` is.
+
+    `seen` are the ids of its samples that were on the screen. The others get the verdict as not seen.
+    """
+
+    shown: Shown
+    name: str | None = None
+    reason: str | None = None
+    seen: tuple[str, ...] = ()
+
+
+@dataclass
+class _Change:
+    """What an action does, by recording."""
+
+    summary: str
+    objects: dict[str, list[ObjectEdit]]
+    marks: dict[str, list[StretchMark]] = field(default_factory=dict)
+    seen: set[str] = field(default_factory=set)
+
+
+class _Reading(NamedTuple):
+    last_action: int
+    edits: Edits
+    scene: ReviewedScene
+
+
+class ObjectEditor:
+    """A project's objects, open for correction by any number of threads.
+
+    Each call that returns an `Action` has put it on disk, in one transaction with the samples that are cut afresh. It
+    raises a `Refusal` if it saves nothing. `request` names a call, so that repeating it changes nothing more. Instants
+    are those of the recording's scene, and boxes are in the sensor's pixels.
+    """
+
+    def __init__(self, project: Project, lock: "threading.RLock | None" = None) -> None:
+        self.project = project
+        self._lock = lock or threading.RLock()
+        self._forget()
+
+    def scene(self, name: str) -> ReviewedScene:
+        """A recording's scene as it now stands, without the verdicts that its samples imply."""
+        return self._read(name).scene
+
+    def names(self, recording: str) -> list[str]:
+        """What an object can be called: the classes, then the things that give no samples."""
+        settings = self.project.settings_of(recording)
+        return list(dict.fromkeys([*settings.classes, *settings.avoid]))
+
+    def judge(self, reviewer: str, verdicts: Sequence[ObjectVerdict], *, request: str | None = None) -> Action:
+        """Accept, reclassify or reject objects, with all their boxes and samples. A doubtful one is promoted."""
+
+        def change() -> _Change:
+            objects, counts = defaultdict(list), dict.fromkeys(("accepted", "reclassified", "rejected"), 0)
+            for shown, name, reason, _ in {each.shown[:2]: each for each in verdicts}.values():
+                found = self._find(shown)
+                if reason is not None and reason not in REASONS:
+                    raise Refusal(f"{reason!r} is no reason. The reasons are: {', '.join(REASONS)}.")
+                edit = replace(found.edit, state="rejected", reason=reason) if reason else _accepted(found)
+                if name and name != (self.project.settings_of(shown.recording).label_of(edit.name) or edit.name):
+                    edit = replace(edit, name=self._checked_name(shown.recording, name))
+                counts["rejected" if reason else "accepted" if edit.name == found.name else "reclassified"] += 1
+                objects[shown.recording].append(edit)
+            summary = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+            return _Change(f"objects: {summary}", objects, seen={each for verdict in verdicts for each in verdict.seen})
+
+        return self._save(reviewer, change, request)
+
+    def delete(self, reviewer: str, shown: Shown, *, request: str | None = None) -> Action:
+        """Reject something that is no object."""
+        return self.judge(reviewer, [ObjectVerdict(shown, reason=NOT_AN_OBJECT)], request=request)
+
+    def correct(
+        self, reviewer: str, shown: Shown, t_us: int, xyxy: Sequence[float], *, request: str | None = None
+    ) -> Action:
+        """Make a box a key frame that its neighbours follow, and accept the object. Beyond its ends, it grows."""
+
+        def change() -> _Change:
+            edit, recording = _accepted(self._find(shown)), self.project.recording(shown.recording)
+            box, instants = self._checked_box(recording, t_us, xyxy), self.scene(recording.name).proposed.scene.instants
+            boxes, sure_us = edit.boxes, edit.boxes["t_us"][edit.boxes["sure"]]
+            if t_us not in sure_us:
+                nearest_us = int(sure_us[np.abs(sure_us - t_us).argmin()])
+                boxes = merged(boxes, make_track(t_us, box))
+                boxes = bridged(boxes, instants, min(nearest_us, t_us), max(nearest_us, t_us))
+            edit = replace(edit, boxes=with_key_frame(boxes, t_us, box, recording.sensor_wh))
+            return _Change("box corrected", {recording.name: [edit]})
+
+        return self._save(reviewer, change, request)
+
+    def draw(
+        self, reviewer: str, recording: str, t_us: int, xyxy: Sequence[float], name: str, *, request: str | None = None
+    ) -> Action:
+        """Add an object from one box of any size, which is followed forwards and backwards.
+
+        It takes the place of the doubtful objects that lie on it. `edited_by` gives its number.
+        """
+        # Before the project is locked, since this is the slow part.
+        source = self.project.recording(recording)
+        followed = follow(self.project, source, t_us, self._checked_box(source, t_us, xyxy))
+
+        def change() -> _Change:
+            scene = self.scene(recording)
+            boxes = at_instants(followed, scene.proposed.scene.instants)
+            boxes["key"] = boxes["t_us"] == t_us
+            absorbed = []
+            for other in scene.objects_between(boxes["t_us"][0], boxes["t_us"][-1]):
+                shared = overlaps(boxes, other.boxes)
+                if other.state == "rejected" or not len(shared):
+                    continue
+                if other.doubtful and np.median(shared) >= _SAME_OBJECT_IOU:
+                    absorbed.append(replace(other.edit, boxes=boxes[:0]))
+            edit = self._new_object(recording, self._checked_name(recording, name), boxes)
+            return _Change(f"{name} drawn, {len(boxes):,} boxes", {recording: [edit, *absorbed]})
+
+        return self._save(reviewer, change, request)
+
+    def dismiss(
+        self, reviewer: str, recording: str, boxes: TrackBoxes, reason: str, *, request: str | None = None
+    ) -> Action:
+        """Reject a thing that is no object of the scene, such as something that moved, so that it is on record."""
+
+        def change() -> _Change:
+            own = at_instants(boxes, self.scene(recording).proposed.scene.instants)
+            if reason not in REASONS or not len(own):
+                raise Refusal(f"Give a box at a labelled instant, and one of the reasons: {', '.join(REASONS)}.")
+            own["sure"] = False
+            edit = replace(self._new_object(recording, "", own), state="rejected", reason=reason)
+            return _Change(f"dismissed: {reason}", {recording: [edit]})
+
+        return self._save(reviewer, change, request)
+
+    def split(self, reviewer: str, shown: Shown, t_us: int, *, request: str | None = None) -> Action:
+        """Make the boxes from `t_us` on an object of their own. Both parts keep the verdict."""
+
+        def change() -> _Change:
+            edit = self._find(shown).edit
+            later = edit.boxes["t_us"] >= t_us
+            if later.all() or not later.any():
+                raise Refusal("An object can be split only between two of its boxes.")
+            new = self._new_object(shown.recording, edit.name, edit.boxes[later])
+            second = replace(new, state=edit.state, reason=edit.reason, proposed_name=edit.proposed_name)
+            return _Change("object split", {shown.recording: [replace(edit, boxes=edit.boxes[~later]), second]})
+
+        return self._save(reviewer, change, request)
+
+    def join(self, reviewer: str, shown: Shown, other: Shown, *, request: str | None = None) -> Action:
+        """Make two objects one accepted object, of the first's class. A gap between them is filled."""
+
+        def change() -> _Change:
+            if shown.recording != other.recording or shown.number == other.number:
+                raise Refusal("Only two different objects of one recording can be joined.")
+            first, second = _accepted(self._find(shown)), _accepted(self._find(other))
+            ends_us = np.array([each.boxes["t_us"][each.boxes["sure"]][[0, -1]] for each in (first, second)])
+            instants = self.scene(shown.recording).proposed.scene.instants
+            boxes = bridged(merged(first.boxes, second.boxes), instants, ends_us[:, 1].min(), ends_us[:, 0].max())
+            edits = [replace(first, boxes=boxes), replace(second, boxes=boxes[:0])]
+            return _Change("objects joined", {shown.recording: edits})
+
+        return self._save(reviewer, change, request)
+
+    def shorten(
+        self,
+        reviewer: str,
+        shown: Shown,
+        first_us: int | None = None,
+        last_us: int | None = None,
+        *,
+        request: str | None = None,
+    ) -> Action:
+        """Let an object begin at `first_us` or end at `last_us`, and accept it.
+
+        What is cut off becomes doubtful: it gives no sample and is not exported, and backgrounds still avoid it.
+        """
+
+        def change() -> _Change:
+            edit = _accepted(self._find(shown))
+            boxes, times = edit.boxes.copy(), edit.boxes["t_us"]
+            kept = (times >= (times[0] if first_us is None else first_us)) & (
+                times <= (times[-1] if last_us is None else last_us)
+            )
+            boxes["sure"] &= kept
+            boxes["key"] &= kept
+            if not boxes["sure"].any():
+                raise Refusal("That would leave the object no box. Delete it instead.")
+            return _Change("object shortened", {shown.recording: [replace(edit, boxes=boxes)]})
+
+        return self._save(reviewer, change, request)
+
+    def mark_complete(
+        self,
+        reviewer: str,
+        recording: str,
+        start_us: int,
+        end_us: int,
+        complete: bool = True,
+        *,
+        request: str | None = None,
+    ) -> Action:
+        """Say that a half-open stretch has all its objects and no false ones, which accepts them; or take that back."""
+
+        def change() -> _Change:
+            scene = self.scene(recording)
+            if not len(scene.between(start_us, end_us - 1).instants):
+                raise Refusal("This stretch holds no labelled instant.")
+            edits = [
+                _accepted(each)
+                for each in (scene.objects_between(start_us, end_us - 1) if complete else ())
+                if each.state == "unjudged" and _is_sure_within(each.boxes, start_us, end_us)
+            ]
+            summary = f"{(end_us - start_us) / 1e6:,.1f} s marked {'complete' if complete else 'as not complete'}"
+            summary += f", {len(edits):,} objects accepted" if edits else ""
+            return _Change(summary, {recording: edits}, {recording: [StretchMark(start_us, end_us, complete)]})
+
+        return self._save(reviewer, change, request)
+
+    def step(self, reviewer: str, kind: Literal["undo", "redo"], *, request: str | None = None) -> Action:
+        """Undo or redo one of the reviewer's own actions, on objects or on samples, and return that action."""
+        with self.transaction():
+            if not (step := action_of_request(self.project, request)):
+                self._ledger.refresh()
+                if not (action := self._ledger.next_to(kind, reviewer)):
+                    raise Refusal(f"There is nothing to {kind}.")
+                with self.stepping(action.id):
+                    step = append_action(
+                        self.project, reviewer, kind, action.summary, target=action.id, request=request
+                    )
+            return self._action(self._action(step).target or 0)
+
+    @contextmanager
+    def stepping(self, action: int) -> Iterator[None]:
+        """Surrounds the logging of an undo or a redo, and then cuts the samples afresh if it changed any object."""
+        names = set(recordings_edited_by(self.project, action)) & set(self.project.names())
+        before = {name: self._read(name) for name in names}
+        for reading in before.values():
+            edits = reading.edits
+            keys = {edit.key for edit in edits.objects if edit.action == action}
+            if any(e.key in keys and e.action > action and e.action not in edits.undone for e in edits.objects):
+                raise Refusal("Someone has changed that object since, so this step cannot be taken. Edit it instead.")
+        with self.transaction():
+            yield
+            for name, reading in before.items():
+                recut(self._ledger, self.project.recording(name), reading.scene, self.scene(name))
+
+    def edited_by(self, action: Action) -> list[Shown]:
+        """The objects that an action made or changed, the one that it was about first."""
+        names = [name for name in recordings_edited_by(self.project, action.id) if name in self.project.names()]
+        found = []
+        for name in names:
+            _, edits, scene = self._read(name)
+            numbers = {edit.key: number for number, edit in scene.edited.items()}
+            for key in (edit.key for edit in edits.objects if edit.action == action.id):
+                number = numbers.get(key, scene.proposed.number_of(key))
+                if number is not None and (each := scene.object(number)):
+                    found.append(Shown(name, number, each.stamp))
+        return found
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """The project's transaction. If it fails, the editor forgets what it read of it."""
+        with self._lock:
+            changes = self.project.db.total_changes
+            try:
+                with self.project.transaction():
+                    yield
+            except BaseException:
+                if self.project.db.total_changes != changes:
+                    self._forget()
+                raise
+
+    def _forget(self) -> None:
+        # A ledger of its own, since it reads what a transaction has not yet committed.
+        self._ledger = Ledger(self.project)
+        self._readings: dict[str, _Reading] = {}
+
+    def _read(self, name: str) -> _Reading:
+        with self._lock:
+            last, found, known = last_action(self.project), self.project.scene(name), self._readings.get(name)
+            if known and known.scene.proposed.scene is not found:
+                known = None
+            if known is None or known.last_action != last:
+                edits = read_edits(self.project, self.project.recording(name), known.edits if known else None)
+                if known and edits == known.edits:
+                    scene = known.scene
+                else:
+                    scene = review_scene(known.scene.proposed if known else Proposed(found), edits)
+                known = self._readings[name] = _Reading(last, edits, scene)
+            return known
+
+    def _save(self, reviewer: str, make_change: Callable[[], _Change], request: str | None) -> Action:
+        with self.transaction():
+            if action := action_of_request(self.project, request):
+                return self._action(action)
+            change = make_change()
+            decisions: list[Decision] = []
+            if not change.objects:
+                raise Refusal("No object was named.")
+            for name, objects in change.objects.items():
+                _, edits, before = self._read(name)
+                objects[:] = [replace(edit, id=0, action=0) for edit in objects]
+                after = review_scene(before.proposed, replace(edits, objects=(*edits.objects, *objects)))
+                recut(self._ledger, self.project.recording(name), before, after)
+                decisions += self._verdicts_on_samples(name, after, change.seen)
+            action = append_action(self.project, reviewer, "decide", change.summary, decisions, request=request)
+            for name, objects in change.objects.items():
+                append_edits(self.project, action, self.project.recording(name), objects, change.marks.get(name, ()))
+            return self._action(action)
+
+    def _verdicts_on_samples(self, name: str, scene: ReviewedScene, seen: set[str]) -> Iterator[Decision]:
+        """Accept the samples of the objects that are about to be saved as accepted, unless a person has seen them."""
+        self._ledger.refresh()
+        withheld, settings = set(self._ledger.withheld()), self.project.settings_of(name)
+        for number, edit in scene.edited.items():
+            if edit.action or edit.state != "accepted" or not len(edit.boxes):
+                continue
+            span_us = int(edit.boxes["t_us"][0]) - FRAME_PERIOD_US, int(edit.boxes["t_us"][-1]) + FRAME_PERIOD_US
+            for row in rows_of(self.project, name, span_us):
+                outcome = self._ledger.outcomes.get(row.sample.sample_id)
+                if outcome and row.sample.track == number and not outcome.seen and row.sample.sample_id not in withheld:
+                    role: Literal["opinion", "unseen"] = "opinion" if row.sample.sample_id in seen else "unseen"
+                    yield Decision.about(outcome.sample, role, settings.label_of(edit.name), outcome.flags)
+
+    def _action(self, number: int) -> Action:
+        return self._ledger.actions.get(number) or read_actions(self.project, after=number - 1)[0]
+
+    def _find(self, shown: Shown) -> SceneObject:
+        found = self.scene(shown.recording).object(shown.number)
+        if found is None or shown.stamp not in (None, found.stamp):
+            raise Refusal(f"Object {shown.number} has changed since it was shown. Nothing was saved.")
+        return found
+
+    def _new_object(self, recording: str, name: str, boxes: TrackBoxes) -> ObjectEdit:
+        _, edits, scene = self._read(recording)
+        return ObjectEdit(
+            f"{scene.proposed.digest}+{len(edits.objects)}", "accepted", name, None, None, boxes, boxes[:0]
+        )
+
+    def _checked_name(self, recording: str, name: str) -> str:
+        if name not in self.names(recording):
+            raise Refusal(f"There is no class {name!r}. The project has: {', '.join(self.names(recording))}.")
+        return name
+
+    def _checked_box(self, recording: Recording, t_us: int, xyxy: Sequence[float]) -> list[float]:
+        if t_us not in self.project.scene(recording.name).instants:
+            raise Refusal(f"{t_us:,} us is not one of the instants at which {recording.name} is labelled.")
+        box = clip_boxes(xyxy, recording.sensor_wh)
+        if not sizes(box).min() >= _SMALLEST_SIDE:
+            raise Refusal(f"A box must cover at least {_SMALLEST_SIDE} pixels of the sensor each way.")
+        return box[0].tolist()
+
+
+def _accepted(found: SceneObject) -> ObjectEdit:
+    boxes = found.boxes.copy()
+    boxes["sure"] |= found.doubtful
+    return replace(found.edit, state="accepted", reason=None, boxes=boxes)
+
+
+def _is_sure_within(boxes: TrackBoxes, start_us: int, end_us: int) -> bool:
+    return bool((boxes["sure"] & (boxes["t_us"] >= start_us) & (boxes["t_us"] < end_us)).any())

@@ -1,0 +1,164 @@
+"""Cutting the samples of edited objects afresh, and leaving all others alone."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from annotate.objects.reviewed import ReviewedScene, SceneObject
+from annotate.project import Recording, Sample
+from annotate.project.carrying import replace_proposals
+from annotate.project.decisions import Ledger
+from annotate.project.samples import rows_of
+from annotate.scene import Role, Scene, make_objects
+from annotate.settings import FRAME_PERIOD_US
+from ncars_tools.boxes import as_boxes, intersections, iou
+from ncars_tools.protocol import BACKGROUND
+
+_MARGIN_US = 500_000  # backgrounds are looked for this far before and after an object, too
+_SHOWS_IOU = 0.3
+_STILL_FITS_IOU = 0.6
+
+
+def recut(ledger: Ledger, recording: Recording, before: ReviewedScene, after: ReviewedScene) -> None:
+    """Bring a recording's samples from one state of its scene to another."""
+    numbers = {
+        number
+        for number in before.edited.keys() | after.edited.keys()
+        if before.edited.get(number) is not after.edited.get(number)
+    }
+    # Taking back an edit that was made on an earlier run's scene uncovers objects of this run.
+    edits = [each for number in numbers for scene in (before, after) if (each := scene.edited.get(number))]
+    for edit in edits:
+        numbers.update(after.proposed.scene.objects["track"][after.proposed.place(edit)[1]].tolist())
+    spans = []
+    for number in numbers:
+        old, new = before.object(number), after.object(number)
+        if _as_sampled(old) != _as_sampled(new):
+            times = np.concatenate([each.boxes["t_us"] for each in (old, new) if each])
+            spans.append((int(times.min()) - _MARGIN_US, int(times.max()) + _MARGIN_US + 1, {number}))
+    for start_us, end_us, changed in _united(spans):
+        _recut_span(ledger, recording, before, after, changed, (start_us, end_us))
+
+
+def staying_test(
+    ledger: Ledger, recording: Recording, reviewed: ReviewedScene, proposals: Iterable[Sample]
+) -> Callable[[Sample], bool]:
+    """Tells whether a judged sample may stay beside new proposals, given what people have made of the objects.
+
+    A background must be clear of the edited objects. A sample of an edited object stays if it is proposed again, or
+    if a person saw it and it still shows that object's box and class.
+    """
+    crops = {(each.crop, each.label) for each in proposals}
+
+    def may_stay(sample: Sample) -> bool:
+        if not reviewed.edited or (sample.crop, sample.label) in crops or sample.sample_id in ledger.withheld():
+            return True
+        near = reviewed.between(*_around(sample)).objects
+        near = near[[number in reviewed.edited for number in near["track"].tolist()]]
+        if sample.label == BACKGROUND:
+            return not intersections(sample.xyxy, near["xyxy"][near["role"] == Role.SURE]).any()
+        overlaps = iou(sample.xyxy, near["xyxy"])[0] * (near["t_us"] == sample.box_us)
+        if overlaps.max(initial=0) < _SHOWS_IOU:
+            return not reviewed.was_taken_from(sample.box_us, sample.xyxy)
+        best, outcome = near[overlaps.argmax()], ledger.outcome_of(sample)
+        fits = overlaps.max() >= _STILL_FITS_IOU and recording.settings.label_of(best["name"]) == sample.label
+        return bool(fits and best["role"] == Role.SURE and outcome and outcome.seen)
+
+    return may_stay
+
+
+def _as_sampled(found: SceneObject | None) -> tuple[str, bytes, bytes] | None:
+    """All of an object that its samples depend on."""
+    if found is None or found.state == "rejected" or found.doubtful:
+        return None
+    return found.name, found.shown["t_us"].tobytes(), found.shown["xyxy"].tobytes()
+
+
+def _united(spans: Iterable[tuple[int, int, set[int]]]) -> list[tuple[int, int, set[int]]]:
+    united: list[tuple[int, int, set[int]]] = []
+    for start_us, end_us, numbers in sorted(spans, key=lambda span: span[0]):
+        if united and start_us < united[-1][1]:
+            start_us, earlier_end_us, earlier = united.pop()
+            end_us, numbers = max(end_us, earlier_end_us), numbers | earlier
+        united.append((start_us, end_us, numbers))
+    return united
+
+
+def _recut_span(
+    ledger: Ledger,
+    recording: Recording,
+    before: ReviewedScene,
+    after: ReviewedScene,
+    numbers: set[int],
+    span_us: tuple[int, int],
+) -> None:
+    from annotate.labelling.sampling.proposing import propose  # labelling itself needs `staying_test`
+
+    ledger.refresh()
+    old, scene = (each.between(span_us[0], span_us[1] - 1) for each in (before, after))
+    was, now = _sure_boxes(old, numbers), _sure_boxes(scene, numbers)
+    rows = rows_of(ledger.project, recording.name, span_us)
+    # Those that the objects now lie on must go, and those that went for their sake may return.
+    touched = {
+        sample.sample_id
+        for sample, current, _ in rows
+        if sample.track is None and _touches(sample, now if current else was)
+    }
+    samples = [row.sample for row in rows if row.current]
+    backgrounds = [each for each in samples if each.label == BACKGROUND and each.sample_id not in touched]
+    unjudged = [each for each in backgrounds if not any(ledger.history(each.sample_id))]
+    spare = set(_backgrounds_of([each for each in samples if each.track in numbers], unjudged))
+    staying = [each for each in backgrounds if each.sample_id not in spare]
+
+    proposals = []
+    if len(now.objects):
+        proposals = propose(ledger.project, recording, _alone(scene, numbers, staying), jobs=1).samples
+    crops, concerned = {each.crop for each in proposals}, touched | spare
+    replace_proposals(
+        ledger,
+        recording,
+        scene,
+        proposals,
+        allows=staying_test(ledger, recording, after, proposals),
+        span_us=span_us,
+        among=lambda sample: sample.track in numbers or sample.sample_id in concerned or sample.crop in crops,
+    )
+
+
+def _sure_boxes(scene: Scene, numbers: set[int]) -> Scene:
+    own = np.isin(scene.objects["track"], list(numbers)) & (scene.objects["role"] == Role.SURE)
+    return Scene(scene.instants, scene.objects[own])
+
+
+def _alone(scene: Scene, numbers: set[int], backgrounds: list[Sample]) -> Scene:
+    """A scene in which only some objects give samples, and new backgrounds keep off those that there are."""
+    objects = scene.objects.copy()
+    objects["role"][~np.isin(objects["track"], list(numbers)) & (objects["role"] == Role.SURE)] = Role.DOUBTFUL
+    t_us, xyxy = [each.box_us for each in backgrounds], as_boxes([each.xyxy for each in backgrounds])
+    objects = np.concatenate([objects, make_objects(len(t_us), t_us=t_us, xyxy=xyxy, name="", role=Role.HINT)])
+    return Scene(scene.instants, objects[np.argsort(objects["t_us"], kind="stable")])
+
+
+def _around(sample: Sample) -> tuple[int, int]:
+    """Objects move during a window, so their boxes of the frames before and after count too."""
+    reach_us = max((sample.end_us - sample.start_us) // 2, FRAME_PERIOD_US)
+    return sample.box_us - reach_us, sample.box_us + reach_us
+
+
+def _touches(sample: Sample, scene: Scene) -> bool:
+    return bool(intersections(sample.xyxy, scene.between(*_around(sample))["xyxy"]).any())
+
+
+def _backgrounds_of(samples: list[Sample], backgrounds: list[Sample]) -> Iterator[str]:
+    """The ids of the backgrounds that balance these samples: for each, the one most like it in size and in events."""
+    left = list(backgrounds)
+    for sample in samples[: len(left)]:
+        nearest = min(
+            left,
+            key=lambda each: (
+                np.abs(np.subtract(each.size_wh, sample.size_wh)).sum(),
+                abs(each.events - sample.events),
+            ),
+        )
+        left.remove(nearest)
+        yield nearest.sample_id

@@ -1,0 +1,126 @@
+"""What people made of objects: the rows that go with the log's actions, and how they are written and read.
+
+An edit holds the whole object as it was left, with every box. So it needs no track number to find its object again,
+and what a person judged stays the same when another detector proposes other objects.
+"""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annotate.project.database import Database
+from annotate.project.records import Recording
+
+# An object's boxes in the order of time. One that is not `sure` gives no sample, and a `key` was placed by a person.
+TRACK_DTYPE = np.dtype([("t_us", "<i8"), ("xyxy", "<f4", 4), ("score", "<f4"), ("sure", "?"), ("key", "?")])
+TrackBoxes = NDArray[np.void]
+
+State = Literal["unjudged", "accepted", "rejected"]
+
+_UNDONE = "SELECT target FROM actions WHERE kind IN ('undo', 'redo') GROUP BY target HAVING count(*) % 2"
+
+
+@dataclass(frozen=True, eq=False)
+class ObjectEdit:
+    """An object as one action left it. With no `boxes` it is gone, since it was joined to another.
+
+    Attributes:
+        key: What all the edits of one object share.
+        state, reason: The verdict, and why it is a rejection.
+        name: Its class, or the word for a thing of no class.
+        proposed_name: What the detector or the given boxes called it. None if a person drew it.
+        boxes: Where it is.
+        replaces: The proposed boxes that it was made from.
+        id, action: Its row and its action, once it is saved.
+    """
+
+    key: str
+    state: State
+    name: str
+    proposed_name: str | None
+    reason: str | None
+    boxes: TrackBoxes
+    replaces: TrackBoxes
+    id: int = 0
+    action: int = 0
+
+
+class StretchMark(NamedTuple):
+    """Says whether every object from `start_us` to before `end_us` has a box."""
+
+    start_us: int
+    end_us: int
+    complete: bool = True
+    action: int = 0
+
+
+@dataclass(frozen=True)
+class Edits:
+    """All that was ever done to a recording's objects, oldest first, and the actions that are `undone`."""
+
+    objects: tuple[ObjectEdit, ...] = ()
+    marks: tuple[StretchMark, ...] = ()
+    undone: frozenset[int] = field(default_factory=frozenset)
+
+
+def read_edits(database: Database, recording: Recording, known: Edits | None = None) -> Edits:
+    """A recording's edits. `known` is an earlier answer, whose rows are not read again."""
+    earlier, place = known.objects if known else (), (recording.name, _origin(recording))
+    rows = database.query(
+        'SELECT "key", state, name, proposed_name, reason, boxes, replaces, id, action FROM object_edits '
+        "WHERE recording = ? AND origin = ? AND id > ? ORDER BY id",
+        (*place, earlier[-1].id if earlier else 0),
+    )
+    objects = tuple(
+        ObjectEdit(key, state, name, proposed, reason, _boxes(boxes), _boxes(replaces), *numbers)
+        for key, state, name, proposed, reason, boxes, replaces, *numbers in rows
+    )
+    query = (
+        "SELECT start_us, end_us, complete, action FROM stretch_marks WHERE recording = ? AND origin = ? ORDER BY id"
+    )
+    marks = tuple(map(StretchMark._make, database.query(query, place)))
+    return Edits(earlier + objects, marks, frozenset(action for (action,) in database.query(_UNDONE)))
+
+
+def append_edits(
+    database: Database,
+    action: int,
+    recording: Recording,
+    objects: Iterable[ObjectEdit] = (),
+    marks: Iterable[StretchMark] = (),
+) -> None:
+    place = (action, recording.name, _origin(recording))
+    rows = (
+        (*place, e.key, e.state, e.name, e.proposed_name, e.reason, e.boxes.tobytes(), e.replaces.tobytes())
+        for e in objects
+    )
+    with database.transaction() as db:
+        db.executemany("INSERT INTO object_edits VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        db.executemany("INSERT INTO stretch_marks VALUES (NULL, ?, ?, ?, ?, ?, ?)", ((*place, *m[:3]) for m in marks))
+
+
+def recordings_edited_by(database: Database, action: int) -> list[str]:
+    """The recordings whose objects an action changed."""
+    return [
+        name for (name,) in database.query("SELECT DISTINCT recording FROM object_edits WHERE action = ?", (action,))
+    ]
+
+
+def last_action(database: Database) -> int:
+    """A number that grows with every action, in any process."""
+    return database.query("SELECT coalesce(max(id), 0) FROM actions")[0][0]
+
+
+def _boxes(content: bytes) -> TrackBoxes:
+    return np.frombuffer(content, TRACK_DTYPE)
+
+
+def _origin(recording: Recording) -> str:
+    """Edits hold for any stretch of the same file, read in the same way, and not for another file of that name."""
+    reading = {key: value for key, value in recording.run.reading.items() if key != "range_us"}
+    return sha256(json.dumps([recording.fingerprint, reading], sort_keys=True).encode()).hexdigest()[:16]
