@@ -22,7 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ncars_tools.errors import FormatError
-from ncars_tools.formats.tables import TOP_LINES, Row, as_text, find_layout, is_number, split_rows
+from ncars_tools.formats.tables import TOP_LINES, Row, as_text, column_key, find_layout, is_number, split_rows
 from ncars_tools.streams.blocks import on_threads
 from ncars_tools.streams.columns import MOST_COLUMNS, Arrays, Meaning, find_meaning, titled_places
 from ncars_tools.streams.opening import TEXT_SUFFIXES
@@ -36,6 +36,7 @@ _POLARS_FROM_BYTES = 1 << 20  # below this, NumPy has finished before polars is 
 _TOP_BYTES = 1 << 15
 _ALWAYS_ALLOWED = 3  # unreadable lines; beyond them, one in a thousand
 _POLARITY_WORDS = {"true": 1, "false": 0, "on": 1, "off": 0, "+": 1, "-": 0}
+_THOUSANDS, _MILLIONS = (re.compile(rf"[1-9]\d{{0,2}}(\D\d{{3}}){{{groups},}}") for groups in (1, 2))
 _SIZE_LINE = re.compile(r"[#%\s]*(\d+)[\s,;|]+(\d+)[\s,;|]*")
 _SIZE_IN_A_NOTE = re.compile(
     r"width\W+(\d+).*?height\W+(\d+)|(?:geometry|resolution|size)\W+(\d+) ?x ?(\d+)", re.I | re.S
@@ -70,6 +71,8 @@ class Dialect:
         for column, kind in self.kinds.items():
             if (sign := _POLARITY_WORDS.get(row.text(column).lower())) is not None and kind == "word":
                 values.append(sign)
+            elif kind == "fraction" and _MILLIONS.fullmatch(row.text(column)):
+                raise row.error("its numbers have thousands marks, which look like decimals. Save it without them.")
             else:
                 number = row.number(column, f"cell {column + 1}", kind == "whole")
                 values.append(int(number) if abs(number) < 2**63 and not number % 1 else float(number))
@@ -237,10 +240,13 @@ def _read_top(head: bytes, path: Path) -> _Top:
     titles = header.cells if header else []
     if sample and titles and len(titles) == sample[0].width - 1 and delimiter == " ":
         titles = ["", *titles]  # the row numbers of pandas and R have no title
-    known = titled_places(titles)
     if {"w", "h"} <= set(titles) or {"width", "height"} <= set(titles):
         raise FormatError(f"{path} holds boxes, not events. Give the recording, and this file with --boxes.")
-    kinds = {column: _kind([row.text(column) for row in sample]) for column in range(sample[0].width if sample else 0)}
+    width = sample[0].width if sample else 0
+    if titles and width > len(titles):
+        raise sample[0].error("it has more cells than the header. If commas part the cells, numbers need a point.")
+    titles, known = titles or [""] * width, titled_places(titles)
+    kinds = {column: _kind([row.text(column) for row in sample], titles[column]) for column in range(width)}
     used = {column: kind for column, kind in kinds.items() if kind and (len(known) < 4 or column in known.values())}
     if len(used) < 4 or len(used) > MOST_COLUMNS:
         raise FormatError(
@@ -249,18 +255,24 @@ def _read_top(head: bytes, path: Path) -> _Top:
         )
     body = "\n".join(lines[skipped:])
     dialect = Dialect(delimiter, used, len(sample[0].cells), delimiter != "," and "," in body and "." not in body)
-    return _Top(dialect, [titles[column] if column < len(titles) else "" for column in used], skipped, sensor_wh)
+    dialect.numbers(sample[0])  # polars would accept a time that a spreadsheet has rounded
+    return _Top(dialect, [titles[column] for column in used], skipped, sensor_wh)
 
 
-def _kind(cells: list[str]) -> str | None:
+def _kind(cells: list[str], title: str) -> str | None:
     """What most of a column's first cells are, or None if that is neither a number nor a polarity."""
     numbers = [cell for cell in cells if is_number(cell)]
     if 2 * len(numbers) <= len(cells):
         return "word" if 2 * sum(cell.lower() in _POLARITY_WORDS for cell in cells) > len(cells) else None
-    # Times in seconds may begin with a run of zeros. Whole numbers may gain a thousands mark as they grow.
-    plain = [cell.lstrip("+-").isdecimal() for cell in numbers]
-    is_whole = (all(plain) or (all(plain[:4]) and len(set(numbers[:4])) > 2)) and set(numbers) != {"0"}
-    return "whole" if is_whole and max(map(len, numbers)) < 20 else "fraction"
+    if set(numbers) == {"0"} or max(map(len, numbers)) > 24:  # times in seconds may begin with a run of zeros
+        return "fraction"
+    marked = [cell for cell in numbers if not cell.lstrip("+-").isdecimal()]
+    if not marked:
+        return "whole"
+    # 1,005 has a thousands mark if it follows 998, if it stands beside 1,005,000, or if it counts microseconds.
+    is_count = column_key(title).endswith(("_us", "_ns")) or (numbers[0].isdecimal() and len(numbers[0]) > 1)
+    is_grouped = all(map(_THOUSANDS.fullmatch, marked)) and (is_count or any(map(_MILLIONS.fullmatch, marked)))
+    return "whole" if is_grouped else "fraction"
 
 
 def _stated_size(notes: list[str], path: Path) -> Size | None:

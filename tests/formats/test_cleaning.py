@@ -1,5 +1,7 @@
 """Time and coordinates as real files have them."""
 
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -152,3 +154,24 @@ def test_what_read_events_drops_is_logged(tmp_path, caplog):
     events = read_events(write_dat(tmp_path / "a.dat", at([1, 2, 60 * S, 3, 4])))
     assert events.flags.writeable
     assert "1 corrupt timestamp" in caplog.text
+
+
+def test_an_uncommon_sensor_loses_no_events(tmp_path):
+    events = random_events(5 * CHUNK, size_wh=(957, 700))
+    events["y"][:: len(events) // 300] = np.resize(
+        np.arange(700, 856), len(events[:: len(events) // 300])
+    )  # a quiet road
+    file = open_events(write_dat(tmp_path / "a.dat", events))
+    assert (file.sensor_wh, file.size_is_inferred, len(file.read())) == ((957, 856), True, len(events))
+
+
+def test_info_counts_hot_pixels_and_repeats(ncars, tmp_path):
+    events = random_events(CHUNK + 1000)
+    events["t"] += np.arange(len(events))
+    events["x"][::50], events["y"][::50] = 17, 33
+    events[[11, 12, CHUNK]] = events[[10, 10, CHUNK - 1]]
+    said = ncars("info", write_dat(tmp_path / "a.dat", events), "--json", tmp_path / "a.json")
+    facts = json.loads((tmp_path / "a.json").read_text())
+    assert (facts["repeated_events"], facts["hot_pixels_xy"]) == (3, [[17, 33]])
+    assert "1 hot pixel" in said
+    assert "inferred from the events" in said

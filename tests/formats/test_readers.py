@@ -1,5 +1,6 @@
 """Every reader against a file written from the format's specification."""
 
+import re
 from contextlib import suppress
 from functools import partial
 
@@ -14,6 +15,7 @@ from ncars_tools import open_events, read_events
 from ncars_tools.errors import FormatError
 from ncars_tools.events import concatenate, make_events
 from ncars_tools.formats.dat import dat_writer, encode_dat
+from ncars_tools.formats.ecf import decode_chunks
 from ncars_tools.streams.opening import decode_events, open_recording
 from ncars_tools.streams.source import CHUNK
 from tests.formats import writers
@@ -36,11 +38,20 @@ WRITERS = {
     "davis.aedat": partial(writers.write_aedat2, chip="Davis346B"),
     "v3.aedat": writers.write_aedat3,
     "evt2.raw": writers.write_evt,
-    "evt3.raw": partial(writers.write_evt, version=3),
+    "evt3.raw": partial(writers.write_evt, version="3.0"),
+    "evt21.raw": partial(writers.write_evt, version="2.1"),
+    "legacy.raw": partial(writers.write_evt, version="2.1", lines="% endianness legacy\n% geometry 304x240\n"),
+    "lz4.aedat4": writers.write_aedat4,
+    "zstd.aedat4": partial(writers.write_aedat4, compression=3),
+    "ecf.hdf5": partial(writers.write_metavision_hdf5, chunk_events=4),
+    "ddd.hdf5": writers.write_ddd,
+    "named.npz": writers.write_npz,
+    "titled.csv": writers.write_text,
+    "dvs640.aedat": partial(writers.write_aedat2, chip="DVS640"),
     "dsec.h5": writers.write_dsec,
     "fields.npy": writers.write_npy,
 }
-OUR_PARSERS = [name for name in WRITERS if name.endswith((".dat", ".es", ".val", ".bin", ".aedat"))]
+OUR_PARSERS = [name for name in WRITERS if name.endswith((".dat", ".es", ".val", ".bin", ".aedat", ".raw"))]
 
 
 def event_arrays(longest_step_us=4000, largest=127):
@@ -80,7 +91,7 @@ def test_a_file_of_several_chunks(tmp_path, name):
     assert file.read().tobytes() == events.tobytes()
 
 
-@pytest.mark.parametrize("name", [*OUR_PARSERS, "evt2.raw", "evt3.raw"])
+@pytest.mark.parametrize("name", OUR_PARSERS)
 def test_a_last_record_cut_short_is_counted(tmp_path, name):
     events = random_events(300, size_wh=(128, 128))
     path = WRITERS[name](tmp_path / name, events)
@@ -90,7 +101,7 @@ def test_a_last_record_cut_short_is_counted(tmp_path, name):
     assert file.dropped == {"cut short": 1}
 
 
-@pytest.mark.parametrize("name", ["v5.mat", "v73.mat", "dsec.h5", "fields.npy"])
+@pytest.mark.parametrize("name", ["v5.mat", "v73.mat", "dsec.h5", "fields.npy", "named.npz"])
 def test_a_container_cut_short_is_refused(tmp_path, name):
     path = WRITERS[name](tmp_path / name, random_events(3000))
     path.write_bytes(path.read_bytes()[:5000])
@@ -108,7 +119,7 @@ def test_a_stray_coordinate_is_counted(tmp_path, name):
     assert (file.dropped, file.sensor_wh) == ({"outside the sensor": 1}, (304, 240))
 
 
-@pytest.mark.parametrize("name", OUR_PARSERS)
+@pytest.mark.parametrize("name", [*OUR_PARSERS, "lz4.aedat4", "named.npz", "titled.csv"])
 @given(damage=st.lists(st.tuples(st.floats(0, 1, exclude_max=True), st.integers(0, 255)), min_size=1, max_size=8))
 def test_a_damaged_file_is_refused_or_comes_out_clean(folder, name, damage):
     path = WRITERS[name](folder / f"damaged_{name}", random_events(60, size_wh=(128, 128)))
@@ -198,15 +209,59 @@ def test_faery_reads_what_we_write(tmp_path):
     assert_array_equal(make_events(theirs["t"], theirs["x"], theirs["y"], theirs["on"]), events)
 
 
-def test_aedat4_without_frames(tmp_path):
-    faery = pytest.importorskip("faery")
-    events = random_events(1000, size_wh=(346, 260), start_us=1_600_000_000_000_000)
-    text, number = (partial(faery.aedat.DescriptionAttribute, kind) for kind in ("string", "int"))
-    node = faery.aedat.DescriptionNode
-    info = node("info", "/outInfo/0/info/", {"sizeX": number(346), "sizeY": number(260)}, [])
-    track = node("0", "/outInfo/0/", {"typeIdentifier": text("EVTS"), "compression": text("LZ4")}, [info])
-    with faery.aedat.Encoder(tmp_path / "a.aedat4", [node("outInfo", "/outInfo/", {}, [track])], ("lz4", 1)) as encoder:
-        encoder.write(0, events.astype(faery.EVENTS_DTYPE))
-    file = open_events(tmp_path / "a.aedat4")
-    assert_array_equal(file.read(), events)
-    assert (file.sensor_wh, file.has_gray) == ((346, 260), False)
+@pytest.mark.parametrize("name", ["evt2.raw", "evt21.raw", "evt3.raw", "named.npz", "titled.csv"])
+def test_dense_rows_over_several_chunks(tmp_path, name):
+    events = writers.bursts(CHUNK + 9000)
+    assert read_events(WRITERS[name](tmp_path / name, events)).tobytes() == events.tobytes()
+
+
+@pytest.mark.parametrize("coding", [0, 1, 2])
+def test_ecf_with_long_runs(tmp_path, coding):
+    events = concatenate(
+        [make_events([5] * 300, np.arange(300), [7] * 300, [1] * 300), writers.bursts(5000, start_us=9)]
+    )
+    assert_array_equal(read_events(writers.write_metavision_hdf5(tmp_path / "a.h5", events, codings=[coding])), events)
+
+
+@given(coding=st.integers(0, 2), length=st.integers(4, 300), damage=st.binary(max_size=30))
+def test_a_damaged_ecf_chunk_is_refused_or_has_its_count(coding, length, damage):
+    with suppress(ValueError):
+        assert len(decode_chunks([writers.ecf_chunk(writers.bursts(200), coding)[:length] + damage]).t) == 200
+
+
+@pytest.mark.parametrize(("name", "wrap_us"), [("evt3.raw", 2**24), ("evt2.raw", 2**34)])
+def test_raw_clocks_wrap(tmp_path, name, wrap_us):
+    events = random_events(3000, start_us=wrap_us - 20_000)
+    assert_array_equal(read_events(WRITERS[name](tmp_path / name, events)), events)
+
+
+@pytest.mark.parametrize("wrong", [5, 3000])
+def test_a_corrupt_time_word_of_evt3_is_no_wrap(tmp_path, wrong):
+    events = random_events(3000, start_us=100 << 12)
+    words = writers.evt3_words(events)
+    words = np.insert(
+        words, len(words) // 2, [8 << 12 | wrong, words[: len(words) // 2][words[: len(words) // 2] >> 12 == 8][-1]]
+    )
+    (tmp_path / "a.raw").write_bytes(b"% evt 3.0\n% end\n" + words.tobytes())
+    found = read_events(tmp_path / "a.raw")
+    assert len(found) >= 2999
+    assert found[-1000:].tolist() == events[-1000:].tolist()
+
+
+def test_aedat4_keeps_what_is_whole(tmp_path):
+    events = random_events(1000)
+    path = writers.write_aedat4(tmp_path / "a.aedat4", events)
+    data = bytearray(path.read_bytes()[:-20])
+    second_packet = [match.start() for match in re.finditer(rb"\x04\x22\x4d\x18", data)][2]  # LZ4's signature
+    data[second_packet] = 0
+    path.write_bytes(data)
+    file = open_events(path)
+    assert_array_equal(file.read(), concatenate([events[:100], events[200:900]]))
+    assert (file.dropped, file.has_gray) == ({"cut short": 1, "damaged packet": 1}, False)
+
+
+@pytest.mark.parametrize(("chip", "size_wh"), [("DVS128", (128, 128)), ("DVS640", (640, 480)), ("Davis", (346, 260))])
+def test_aedat2_that_names_no_chip(tmp_path, chip, size_wh):
+    events = random_events(2000, size_wh=size_wh)
+    file = open_events(writers.write_aedat2(tmp_path / "a.aedat", events, chip, named=False))
+    assert (file.sensor_wh, file.read().tolist()) == (size_wh, events.tolist())

@@ -44,7 +44,7 @@ def test_evt3_equals_its_reference_but_for_that_decoders_false_overflows(real_da
     for field in "xyp":
         assert_array_equal(ours[field], theirs[field])
     later_us = ours["t"] - (theirs["t"] - 4096 * gained)
-    assert (later_us.min(), later_us.max()) == (0, 11)  # faery holds the clock still during such a step back
+    assert (later_us.min(), later_us.max()) == (0, 11)  # we hold the clock still during such a step back
     assert (gained[-1], ours["t"][0] >> 12, ours["t"][-1] >> 12) == (11, 2861, 2863)
 
 
