@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from annotate.export import import_verdicts
     from annotate.importing import import_dataset
     from annotate.labelling import Drive, label
     from annotate.project import Project
@@ -14,13 +15,14 @@ if TYPE_CHECKING:
     from annotate.removing import remove
     from annotate.settings import Settings
 
-__all__ = ["Drive", "Project", "Settings", "export", "import_dataset", "label", "outcomes", "remove"]
+__all__ = ["Drive", "Project", "Settings", "export", "import_dataset", "import_verdicts", "label", "outcomes", "remove"]
 
 _MODULE_OF = {
     "Drive": "labelling",
     "Project": "project",
     "Settings": "settings",
     "import_dataset": "importing",
+    "import_verdicts": "export",
     "label": "labelling",
     "outcomes": "project.decisions",
     "remove": "removing",

@@ -57,7 +57,7 @@ def run_demo(
     with atomic_file(folder / "overview.png") as partial:
         Image.fromarray(overview(project)).save(partial)
     logger.info("3/4 Exporting them, unreviewed.")
-    exported = export(project, folder / "dataset", include_unreviewed=True)
+    exported = export(project, folder / "dataset", include_unreviewed=True, replace=True)
     logger.info("4/4 Scoring the export with HATS.")
     task = load_task(folder / "dataset", seed=seed)
     method = task.method("hats-tuned", seed=seed, jobs=jobs)

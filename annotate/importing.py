@@ -18,8 +18,8 @@ from annotate.project.store import IMPORTED_FILE
 from annotate.settings import Settings
 from ncars_tools.atomic import atomic_file, sync_folder
 from ncars_tools.datasets.catalog import Catalog, Row
-from ncars_tools.datasets.hdf5 import write_hdf5
 from ncars_tools.datasets.layouts import read_catalog
+from ncars_tools.datasets.layouts.hdf5 import write_hdf5
 from ncars_tools.errors import ProjectError
 from ncars_tools.events import Events, extent
 from ncars_tools.protocol import BACKGROUND

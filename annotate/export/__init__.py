@@ -4,8 +4,9 @@ import sys
 from types import ModuleType
 
 from annotate.export.run import FORMATS, ExportSummary, export
+from annotate.export.verdicts import import_verdicts
 
-__all__ = ["FORMATS", "ExportSummary", "export"]
+__all__ = ["FORMATS", "ExportSummary", "export", "import_verdicts"]
 
 
 class _CallablePackage(ModuleType):

@@ -1,6 +1,7 @@
 """The dataset card: a README.md and a contact sheet, made from the data alone."""
 
 import io
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,21 +12,31 @@ import tomli_w
 from PIL import Image
 
 from annotate.export.selection import Selection
-from annotate.project import Project
+from annotate.project import Project, Recording
 from annotate.review.summary import review_summary
-from features.checks import size_only_accuracy
+from features.checks.shortcuts import Shortcuts, revealing_columns
 from ncars_tools.datasets.catalog import SPLITS, Catalog, Row
 from ncars_tools.datasets.output import CHECKSUMS_FILE, Output
+from ncars_tools.datasets.writing import LAYOUTS
 from ncars_tools.drawing import contact_sheet
 
 _SHEET_FILE = "contact_sheet.png"
 _SHEET_TILES = 48
 _SHEET_COLUMNS = 8
+_FRAME_KINDS = {
+    "exposures": "the sensor's own exposure measurements",
+    "recorded": "recorded with the events",
+    "gray levels": "gray levels that came with the recording",
+    "camera": "a second camera",
+    "reconstruction": "reconstructed from the events",
+}
 
 
-def write_card(output: Output, project: Project, selection: Selection, catalog: Catalog, format: str) -> None:
+def write_card(
+    output: Output, project: Project, selection: Selection, catalog: Catalog, format: str, shortcuts: Shortcuts | None
+) -> None:
+    """Add README.md and the contact sheet for the rows of `catalog`, which were written in `format`."""
     rows, classes = catalog.rows, catalog.description.classes
-    seen = sum(row["seen"] == "1" for row in rows)
     sections = [
         "# Dataset card",
         f"{len(rows):,} samples of {len(classes)} classes, written by ncars-tools {version('ncars-tools')} in the "
@@ -33,20 +44,21 @@ def write_card(output: Output, project: Project, selection: Selection, catalog: 
         f"![Samples drawn at even steps from each class]({_SHEET_FILE})",
         "## Counts",
         _counts(rows, classes),
+        *_counts_by_recording(selection, classes),
         "## Sizes",
         "The median, with the least and the most.",
         _sizes(rows, classes),
-        _size_only_baseline(rows),
+        *(_shortcuts(rows, shortcuts) if format in LAYOUTS else ()),
         "## Split",
-        _bullets(selection.split_lines()),
+        _bullets(selection.split.lines(selection.names)),
         "## Review",
-        f"A person saw {seen:,} of these samples ({seen / len(rows):.1%}). The others have their proposed label.",
+        _review(rows),
         "In the whole project:",
         _bullets(review_summary(project).lines()),
         "## Left out",
         _bullets(f"{count:,} {reason}" for reason, count in selection.left_out.most_common()) or "Nothing.",
         "## Origin",
-        *_origin(project, selection),
+        *_origin(selection),
     ]
     output.write("README.md", ("\n\n".join(sections) + "\n").encode("utf-8", "replace"))
     output.write(_SHEET_FILE, _sheet(catalog))
@@ -69,41 +81,87 @@ def _sizes(rows: list[Row], classes: Sequence[str]) -> str:
     return _table(["class", *columns], lines)
 
 
-def _size_only_baseline(rows: list[Row]) -> str:
-    train, test = ([row for row in rows if (row["split"] == "test") == wanted] for wanted in (False, True))
-    train_labels, test_labels = ([row["label"] for row in part] for part in (train, test))
-    if len(set(train_labels)) < 2 or not test:
-        return "There is no size-only baseline: it needs two classes in train, and a test split."
-    sizes = ("width", "height")
-    accuracy = size_only_accuracy(_numbers(train, sizes), train_labels, _numbers(test, sizes), test_labels)
-    commonest = max(Counter(test_labels).values()) / len(test)
-    return (
-        f"Size-only baseline: the crop's width and height alone predict {accuracy:.1%} of the {len(test):,} test "
-        f"labels. Always naming the commonest class gives {commonest:.1%}."
+def _counts_by_recording(selection: Selection, classes: Sequence[str]) -> list[str]:
+    if not selection.recordings:
+        return []
+    samples = [outcome.sample for outcome, _ in selection.chosen]
+    counts = Counter((sample.recording, sample.label) for sample in samples)
+    table = _table(
+        ["recording", *classes],
+        ([name, *(f"{counts[name, label]:,}" for label in classes)] for name in selection.names),
     )
-
-
-def _origin(project: Project, selection: Selection) -> list[str]:
-    drives = selection.recordings.values()
-    sizes = [
-        f"{each.name}: {each.width} x {each.height}, {(each.end_us - each.start_us) / 1e6:,.1f} s" for each in drives
+    loans = Counter((sample.recording, sample.matched_to) for sample in samples if sample.matched_to)
+    notes = [
+        f"{count:,} backgrounds of {lender} match the samples of {name}, which has too few of its own."
+        for (lender, name), count in loans.items()
     ]
-    kinds = {"drive": sizes, "dataset": selection.imports}
+    return [table, *filter(None, [_bullets([*notes, *selection.imbalances()])])]
+
+
+def _shortcuts(rows: list[Row], shortcuts: Shortcuts | None) -> list[str]:
+    if shortcuts is None:
+        return ["## Shortcuts", "`shortcut_accuracy` was not measured: it needs two classes, in more than one group."]
+    parts = [
+        "## Shortcuts",
+        f"`shortcut_accuracy` is {shortcuts.accuracy:.1%}. {shortcuts.sentence()}",
+        _table(
+            ["statistic", "accuracy alone"], ([name, f"{share:.1%}"] for name, share in shortcuts.by_statistic.items())
+        ),
+    ]
+    if not (columns := revealing_columns(rows)):
+        return [*parts, "No column of `samples.csv` gives the label away, other than those that name it or the sample."]
+    warning = "These columns of `samples.csv` give the label away, so a model must not be given them:"
+    return [
+        *parts,
+        warning,
+        _table(["column", "accuracy"], ([name, f"{share:.1%}"] for name, share in columns.items())),
+    ]
+
+
+def _review(rows: list[Row]) -> str:
+    unseen = [row for row in rows if row["seen"] != "1"]
+    accepted = [row for row in unseen if row["review"] == "accepted"]
+    seen, relabelled = len(rows) - len(unseen), sum(row["relabelled"] == "1" for row in accepted)
+    sentences = [f"A person saw {seen:,} of these samples ({seen / len(rows):.1%})."]
+    if accepted:
+        sentences.append(
+            f"{len(accepted):,} were accepted unseen: with their object, after an audit, or as a near copy of a judged "
+            f"crop. {relabelled:,} of those got another label than was proposed."
+        )
+    if len(unseen) > len(accepted):
+        sentences.append(f"{len(unseen) - len(accepted):,} are unreviewed, and have their proposed label.")
+    return " ".join(sentences)
+
+
+def _origin(selection: Selection) -> list[str]:
     parts = []
-    if kinds["dataset"]:
-        parts += ["Imported with their own labels, and under their own terms and credit:", _bullets(kinds["dataset"])]
-    if kinds["drive"]:
-        detector = project.fact("detector")
-        proposer = [f"detector: {detector['name']}", f"weights SHA-256: {detector['sha256']}"] if detector else []
-        parts += [
-            "Recordings:",
-            _bullets(kinds["drive"]),
-            "Their labels were proposed by:",
-            _bullets(proposer or ["boxes that came with the recordings"]),
-            "Settings:",
-            f"````toml\n{tomli_w.dumps(project.settings.as_table())}````",
-        ]
+    if selection.imports:
+        parts += ["Imported with their own labels, and under their own terms and credit:", _bullets(selection.imports)]
+    users = defaultdict(list)
+    for name, recording in selection.recordings.items():
+        parts += [f"### {_escaped(name)}", _bullets(_facts(recording))]
+        users[tomli_w.dumps(recording.settings.as_table())].append(name)
+    for settings, names in users.items():
+        parts += [f"### Settings of {_escaped(', '.join(names))}", f"````toml\n{settings}````"]
     return parts
+
+
+def _facts(recording: Recording) -> list[str]:
+    """How a recording was labelled, by its current run."""
+    run, seconds = recording.run, (recording.start_us / 1e6, recording.end_us / 1e6)
+    source = dict(run.frame_source or {"kind": "none"})
+    kind = source.pop("kind")
+    details = "".join(f"; {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in source.items())
+    facts = [
+        f"events: {recording.width} x {recording.height}, from {seconds[0]:,.1f} to {seconds[1]:,.1f} s",
+        f"frames: {_FRAME_KINDS.get(kind, kind)}{details}",
+    ]
+    if run.boxes:
+        return [*facts, f"labels: from the boxes that came with it ({run.boxes['name']})"]
+    detector = run.detector or {}
+    facts.append(f"labels: proposed by the detector {detector.get('name')}")
+    titles = {"sha256": "weights SHA-256", "revision": "revision", "sure_score": "sure from a score of"}
+    return facts + [f"{title}: {detector[key]}" for key, title in titles.items() if detector.get(key) is not None]
 
 
 def _sheet(catalog: Catalog) -> bytes:

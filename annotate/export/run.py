@@ -1,39 +1,48 @@
-"""An export from start to end: choose and split the samples, write them, describe them, remember the split."""
+"""An export from start to end: choose and split the samples, write them, describe them, remember the release."""
 
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any, Literal, overload
 
 from filelock import FileLock
 
+from annotate.export import detection
 from annotate.export.card import write_card
-from annotate.export.detection import write_detection
-from annotate.export.frames import Frame, select_frames
-from annotate.export.samples import catalog_of
+from annotate.export.crops import Crops
 from annotate.export.selection import Selection, select
+from annotate.export.verdicts import WrittenVerdicts, export_verdicts
 from annotate.project import Project
-from annotate.project.splits import save_assignments
+from annotate.project import splits as memory
+from features.checks.shortcuts import Shortcuts
 from ncars_tools.datasets.catalog import Catalog, TimeUnit
 from ncars_tools.datasets.output import Output, staged_output
 from ncars_tools.datasets.writing import LAYOUTS, Written, check_format, is_single_file, write_layout, write_records
 
 log = logging.getLogger(__name__)
 
-FORMATS = (*LAYOUTS, "boxes", "yolo", "coco")
+FORMATS = (*LAYOUTS, *detection.FORMATS)
+
+Location = str | PathLike[str]
 
 
 @dataclass(frozen=True)
 class ExportSummary:
-    """What was written, how it was split, and what was left out, by reason. `frames` is 0 in the sample layouts."""
+    """What was written, how it was split, and what was left out, by reason.
+
+    `frames` is 0 in the sample layouts, and `shortcuts` is None in the others or where it cannot be measured.
+    """
 
     written: Written
     split_lines: list[str]
     left_out: Counter[str]
     frames: int
     boxes: int
+    shortcuts: Shortcuts | None
 
     def lines(self) -> list[str]:
         lines = self.written.lines()
@@ -42,12 +51,24 @@ class ExportSummary:
         lines += ["Split:", *(f"  {line}" for line in self.split_lines)]
         if self.left_out:
             lines += ["Left out:", *(f"  {count:,} {reason}" for reason, count in self.left_out.most_common())]
-        return lines
+        return [*lines, self.shortcuts.sentence()] if self.shortcuts else lines
 
 
+@overload
 def export(
-    project: Project | str | PathLike[str],
-    out: str | PathLike[str],
+    project: Project | Location, out: Location, format: Literal["verdicts"], *, replace: bool = False
+) -> WrittenVerdicts: ...
+
+
+@overload
+def export(
+    project: Project | Location, out: Location, format: str = ..., include_unreviewed: bool = ..., **options: Any
+) -> ExportSummary: ...
+
+
+def export(  # type: ignore[misc]
+    project: Project | Location,
+    out: Location,
     format: str = "ncars",
     include_unreviewed: bool = False,
     *,
@@ -55,63 +76,101 @@ def export(
     test: Sequence[str] = (),
     time_unit: TimeUnit = "s",
     loader: str = "asynet",
-) -> ExportSummary:
+    replace: bool = False,
+) -> ExportSummary | WrittenVerdicts:
     """Write the accepted samples, with samples.csv, checksums and a dataset card, whole or not at all.
 
-    `train` and `test` name recordings to put whole in that split, now and in later exports. `time_unit` and `loader`
-    shape the text layout.
+    Args:
+        project: the project, or its folder.
+        out: the folder to write. For "hdf5" it may be a file whose name ends in `.h5`, and for "verdicts" it is a file.
+        format: one of `FORMATS`, or "verdicts" for people's decisions alone.
+        include_unreviewed: also write the samples that nobody has decided on.
+        train, test: recordings to put whole in that split, now and in later exports.
+        time_unit, loader: shape the text layout, as for `convert`.
+        replace: write over an earlier export at `out` even if its contents change.
     """
     project = project if isinstance(project, Project) else Project(project)
-    out = Path(out)
-    check_format(format, FORMATS)
+    out = Path(out).expanduser()
+    check_format(format, (*FORMATS, "verdicts"))
+    if format == "verdicts":
+        return export_verdicts(project, out, replace)
     # One export at a time, or two could each give a new recording a different split.
-    with FileLock(project.folder / ".export.lock"):
+    with FileLock(project.folder / ".export.lock") if project.writable else nullcontext():
         selection = select(project, include_unreviewed, train, test)
-        frames: list[Frame] = []
-        if format not in LAYOUTS:
-            frames, selection = select_frames(project, selection, need_images=format != "boxes")
-        with staged_output(out, is_single_file(out, format)) as output:
-            catalog = catalog_of(project, selection)
+        frames: list[detection.Frame] = []
+        if format in detection.FORMATS:
+            frames, selection = detection.select_frames(project, selection, need_images=format != "boxes")
+        crops, names, shortcuts = Crops(project, selection), [], None
+
+        # Before the dataset appears, so that there is never one whose splits and names the project has forgotten.
+        with staged_output(
+            out, is_single_file(out, format), replace, lambda: _remember(project, selection, format, names)
+        ) as output:
             if frames:
-                catalog = _write_frames(output, project, selection, catalog, frames, format)
+                catalog = _write_frames(output, project, selection, crops.catalog, frames, format)
             else:
-                catalog = write_layout(output, catalog, format, time_unit, loader)
-            write_card(output, project, selection, catalog, format)
-            # Before the dataset appears, so that there is never one whose split the project has forgotten.
-            save_assignments(project, selection.assignments)
+                names += crops.file_names(format, out)
+                catalog = write_layout(output, crops.catalog, format, time_unit, loader, [each.name for each in names])
+                shortcuts = crops.shortcuts()
+            write_card(output, project, selection, catalog, format, shortcuts)
 
     written = Written.of(out, catalog.description.classes, catalog.rows)
     _warn_of_gaps(written, selection)
     boxes = sum(len(frame.boxes) for frame in frames)
-    return ExportSummary(written, selection.split_lines(), selection.left_out, len(frames), boxes)
+    return ExportSummary(
+        written, selection.split.lines(selection.names), selection.left_out, len(frames), boxes, shortcuts
+    )
+
+
+def _remember(project: Project, selection: Selection, layout: str, names: list[memory.FileName]) -> None:
+    assignments = {name: each for name, each in selection.split.assignments.items() if name in selection.names}
+    if project.writable:
+        with project.transaction():
+            memory.save_assignments(project, assignments)
+            memory.save_exported_splits(project, {each.sample.sample_id: split for each, split in selection.chosen})
+            memory.save_file_names(project, layout, names)
+    elif not (
+        assignments.items() <= memory.load_assignments(project).items()
+        and {*names} <= {*memory.load_file_names(project, layout)}
+    ):
+        log.warning(
+            "%s is read-only, so it cannot remember this export. Once it has changed, a later export may have other "
+            "splits and file names.",
+            project.folder,
+        )
 
 
 def _write_frames(
-    output: Output, project: Project, selection: Selection, catalog: Catalog, frames: list[Frame], format: str
+    output: Output, project: Project, selection: Selection, catalog: Catalog, frames: list[detection.Frame], format: str
 ) -> Catalog:
     """A sample's path is that of the image or the box file that its frame is in."""
-    paths = write_detection(output, project, frames, format)
+    paths = detection.write_detection(output, project, frames, format)
     path_of = {(frame.recording.name, frame.t_us): path for frame, path in zip(frames, paths, strict=True)}
-    for row, (outcome, _) in zip(catalog.rows, selection.chosen, strict=True):
-        row["path"] = path_of[outcome.sample.recording, outcome.sample.box_us]
     # Copies, since drawing the contact sheet fills in the rows that it reads.
-    catalog = replace(catalog, rows=[row.copy() for row in catalog.rows])
-    write_records(output, catalog)
+    rows = [
+        row | {"path": path_of[outcome.sample.recording, outcome.sample.box_us]}
+        for row, (outcome, _) in zip(catalog.rows, selection.chosen, strict=True)
+    ]
+    write_records(output, catalog := Catalog(catalog.description, rows, catalog.read))
     return catalog
 
 
 def _warn_of_gaps(written: Written, selection: Selection) -> None:
-    assignments = selection.assignments.values()
+    assignments = {name: each for name, each in selection.split.assignments.items() if name in selection.names}
     for split in ("train", "test"):
         absent = [label for label in written.classes if not written.counts[split, label]]
         if written.size(split):
             if absent:
                 log.warning("The %s split has no sample of %s.", split, ", ".join(absent))
-        elif assignments and all(each.split == "train" and not (each.gap_us or each.by_user) for each in assignments):
+        elif assignments and all(
+            each.split == "train" and not (each.gap_us or each.by_user) for each in assignments.values()
+        ):
             log.warning(
                 "The test split is empty: at the first export there was too little to give both splits without sharing "
-                "a track, so %s went whole into train. A recording added later can serve as test.",
-                ", ".join(selection.assignments),
+                "an object, so %s went whole into train. A recording added later can serve as test.",
+                ", ".join(assignments),
             )
         else:
             log.warning("The %s split is empty. Review more, or put a recording in it with --%s NAME.", split, split)
+    for sentence in selection.imbalances():
+        log.warning("%s", sentence)

@@ -15,7 +15,7 @@ import numpy as np
 from annotate.project.decisions import Ledger, Outcome
 from annotate.project.log import Decision, append_action
 from annotate.project.records import Recording, Sample, sample_id
-from annotate.project.samples import SampleRow, rows_of, write_rows
+from annotate.project.samples import SampleRow, imported_ids, rows_of, write_rows
 from annotate.scene import Role, Scene
 from ncars_tools.boxes import iou
 from ncars_tools.protocol import BACKGROUND, CropBox
@@ -92,7 +92,7 @@ def replace_proposals(
         leaving = [each for each in judged if each.sample.sample_id not in stay_ids]
 
         fresh = _without_spare_backgrounds(_making_way(proposals, staying, recording), proposals, staying)
-        fresh = _with_ids(fresh, rows, judged_ids)
+        fresh = _with_ids(fresh, rows, judged_ids | imported_ids(project))
         verdicts, heirs = _inherited(fresh, leaving, recording)
         for sample, rejection in _of_rejected_objects(fresh, rows, judged, scene):
             verdicts.setdefault(sample.sample_id, rejection)
@@ -259,13 +259,13 @@ def _without_spare_backgrounds(
     return [sample for sample in fresh if sample.crop not in dropped]
 
 
-def _with_ids(fresh: list[Sample], rows: list[SampleRow], judged: set[str]) -> list[Sample]:
-    """A crop that was proposed before keeps its id, unless that id has verdicts which no longer apply."""
-    earlier = {row.sample.crop: row.sample.sample_id for row in rows if row.sample.sample_id not in judged}
+def _with_ids(fresh: list[Sample], rows: list[SampleRow], taken: set[str]) -> list[Sample]:
+    """A crop that was proposed before keeps its id, unless that is an import's or has outdated verdicts."""
+    earlier = {row.sample.crop: row.sample.sample_id for row in rows if row.sample.sample_id not in taken}
     named = []
     for sample in fresh:
         name = earlier.get(sample.crop, sample.sample_id)
-        while name in judged:
+        while name in taken:
             name = sample_id(name)
         named.append(sample if name == sample.sample_id else replace(sample, sample_id=name))
     return named

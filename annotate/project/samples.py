@@ -47,6 +47,11 @@ def rows_of(database: Database, recording: str, span_us: tuple[int, int] | None 
     return [SampleRow(_sample(row[2:]), bool(row[0]), bool(row[1])) for row in rows]
 
 
+def imported_ids(database: Database) -> set[str]:
+    """An imported export keeps its ids, which the recording that it was cut from would give to its own samples too."""
+    return {name for (name,) in database.query("SELECT sample_id FROM samples WHERE position IS NOT NULL")}
+
+
 def changes_since(database: Database, mark: int) -> tuple[dict[str, Sample | None], int]:
     """The samples that came or changed since `mark`, with None for those that went, and the mark to ask with next."""
     [(last,)] = database.query("SELECT coalesce(max(id), 0) FROM samples")

@@ -99,6 +99,23 @@ class Catalog:
                 yield from results
 
 
+@dataclass(frozen=True)
+class Naming:
+    """How a layout names its samples.
+
+    Attributes:
+        template: makes a name of a number.
+        folder: gives a key that is the same for rows whose names must differ.
+        own_name: gives the name in this layout that a path stands for, or None.
+        in_order: names all the rows of a dataset afresh.
+    """
+
+    template: str
+    folder: Callable[[Row], str]
+    own_name: Callable[[str], str | None]
+    in_order: Callable[[list[Row]], list[str]]
+
+
 class PerProcess(Generic[Handle]):
     """`opener(*arguments)`, called once in each process: an open file does not pickle, and forks share its position."""
 

@@ -83,7 +83,7 @@ def kept_apart(rows: Sequence[Mapping[str, str]], held_out: NDArray[np.bool_]) -
 
 
 def _object(row: Mapping[str, str]) -> Hashable:
-    return (row.get("recording"), row["track"]) if row.get("track") else None
+    return row.get("object") or ((row.get("recording"), row["track"]) if row.get("track") else None)
 
 
 def _deal(labels: ArrayLike, groups: ArrayLike | None, shares: list[float], seed: int) -> Indices:

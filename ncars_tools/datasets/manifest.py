@@ -16,7 +16,7 @@ MANIFEST_FILE = "samples.csv"
 
 # The columns that we write. They are found however their titles are spelt; a user's own keep their titles.
 _OUR_COLUMNS = {
-    *("sample_id", "path", "label", "split", "recording", "group", "track", "matched_to", "source"),
+    *("sample_id", "path", "label", "split", "recording", "group", "track", "object", "matched_to", "source"),
     *("box_us", "start_us", "first_event_us", "x", "y", "width", "height", "events", "score"),
     *("review", "seen", "relabelled"),
 }

@@ -50,7 +50,7 @@ class Output:
 
 @contextmanager
 def staged_output(
-    out: Path, single_file: bool = False, replace: bool = True, before_renaming: Callable[[], None] = lambda: None
+    out: Path, single_file: bool = False, replace: bool = False, before_renaming: Callable[[], None] = lambda: None
 ) -> Iterator[Output]:
     """Yield an `Output` that becomes `out`, with checksums, if the block succeeds.
 
@@ -135,7 +135,7 @@ def _add_checksums(output: Output) -> Path:
 
 
 def _pack_single_file(output: Output) -> Path:
-    from ncars_tools.datasets.hdf5 import attach_files
+    from ncars_tools.datasets.layouts.hdf5 import attach_files
 
     others = sorted(output.digests.keys() - {HDF5_FILE, MANIFEST_FILE, DESCRIPTION_FILE})
     attach_files(output.folder / HDF5_FILE, {name: (output.folder / name).read_bytes() for name in others})
@@ -146,7 +146,7 @@ def _refuse_foreign_files(out: Path, single_file: bool) -> None:
     if not out.exists():
         return
     if single_file:
-        from ncars_tools.datasets.hdf5 import is_as_written
+        from ncars_tools.datasets.layouts.hdf5 import is_as_written
 
         if not is_as_written(out):
             raise DatasetError(f"{out} exists, and is not a dataset as ncars-tools wrote it. Name another file.")

@@ -34,7 +34,7 @@ class Verdict:
         proposed: the label that it had before review.
         seen: whether they judged this very crop, and not its whole track or what an audit vouched for.
         recording, box_us, xyxy, events: the crop that was judged, where known.
-        drawn: whether a person drew the sample, so that no other project has it yet.
+        box: "proposed", or else whether a person "moved" the crop box or the sample was "drawn" by one.
     """
 
     label: str | None
@@ -47,7 +47,7 @@ class Verdict:
     box_us: int | None = None
     xyxy: CropBox | None = None
     events: int | None = None
-    drawn: bool = False
+    box: str = "proposed"
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ def _as_row(verdict: Verdict) -> Row:
         "box_us": verdict.box_us,
         **box,
         "events": verdict.events,
-        "drawn": int(verdict.drawn),
+        "box": verdict.box,
         "version": VERSION,
     }
     return {column: "" if cell is None else str(cell) for column, cell in cells.items()}
@@ -187,5 +187,5 @@ def _from_row(row: tables.Row, columns: dict[str, int]) -> Verdict:
         whole("box_us"),
         (box[0], box[1], box[0] + box[2], box[1] + box[3]) if len(box) == len(_BOX) else None,
         whole("events"),
-        bool(text("drawn")) and is_set("drawn"),
+        text("box").lower() or "proposed",
     )

@@ -3,6 +3,7 @@
 import dataclasses
 from collections import Counter
 from dataclasses import dataclass
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 
@@ -12,10 +13,12 @@ from ncars_tools.datasets.catalog import (
     HDF5_SUFFIXES,
     SPLITS,
     Catalog,
+    Naming,
     Row,
     TimeUnit,
 )
 from ncars_tools.datasets.layouts import read_catalog
+from ncars_tools.datasets.layouts.ncars import former_names, write_release
 from ncars_tools.datasets.manifest import MANIFEST_FILE, encode_table
 from ncars_tools.datasets.output import Output, staged_output
 from ncars_tools.errors import DatasetError
@@ -81,7 +84,8 @@ def convert(
     for row in catalog.rows:
         row["source"] = row.get("source") or row["path"]
     with staged_output(out, is_single_file(out, format), replace) as output:
-        catalog = write_layout(output, catalog, format, "us" if time_unit == "us" else "s", loader, keep_names=True)
+        names = (format == "ncars" and former_names(catalog.rows)) or []
+        catalog = write_layout(output, catalog, format, "us" if time_unit == "us" else "s", loader, names)
     return Written.of(out, catalog.description.classes, catalog.rows)
 
 
@@ -96,24 +100,32 @@ def is_single_file(out: Path, format: str) -> bool:
     return out.suffix.lower() in HDF5_SUFFIXES
 
 
+def naming_of(layout: str) -> Naming | None:
+    """How a layout names its samples. In hdf5 they have no names of their own."""
+    return None if layout == "hdf5" else import_module(f"ncars_tools.datasets.layouts.{layout}").NAMING
+
+
 def write_layout(
-    output: Output, catalog: Catalog, layout: str, time_unit: TimeUnit, loader: str, keep_names: bool = False
+    output: Output, catalog: Catalog, layout: str, time_unit: TimeUnit, loader: str, names: list[str]
 ) -> Catalog:
-    """Write the samples, samples.csv and dataset.json. Returns the catalogue with the rows as they were written."""
+    """Write the samples, samples.csv and dataset.json. Returns the catalogue with the rows as they were written.
+
+    The samples get `names`, or are numbered if there are none.
+    """
+    if not names and (naming := naming_of(layout)):
+        names = naming.in_order(catalog.rows)
     catalog = dataclasses.replace(catalog, description=dataclasses.replace(catalog.description, time_unit=None))
     if layout == "hdf5":
-        from ncars_tools.datasets.hdf5 import write_hdf5
+        from ncars_tools.datasets.layouts.hdf5 import write_hdf5
 
         with output.file(HDF5_FILE) as path:
             write_hdf5(path, catalog, catalog.map(lambda _, events: events, "Writing"))
     elif layout == "text":
         from ncars_tools.datasets.layouts.text import write_text
 
-        catalog = write_text(output, catalog, time_unit, loader)
+        catalog = write_text(output, catalog, names, time_unit, loader)
     else:
-        from ncars_tools.datasets.layouts.ncars import write_release
-
-        catalog = write_release(output, catalog, keep_names)
+        catalog = write_release(output, catalog, names)
     write_records(output, catalog)
     return catalog
 

@@ -6,11 +6,6 @@ from annotate.project import Project
 from tests.project.drawn import drawn_project
 
 
-@pytest.fixture(autouse=True)
-def no_waiting_for_the_disk(monkeypatch):
-    monkeypatch.setattr("os.sync", lambda: None)
-
-
 def _copies(**options):
     @pytest.fixture(scope="module")
     def original(tmp_path_factory):

@@ -72,7 +72,7 @@ def test_only_accepted_samples_go_out_as_they_now_stand(project, tmp_path):
         unseen.sample_id: ("background", "accepted", "0", "0"),
         relabelled.sample_id: ("background", "accepted", "1", "1"),
     }
-    summary = export(project, tmp_path / "out", include_unreviewed=True)
+    summary = export(project, tmp_path / "out", include_unreviewed=True, replace=True)
     assert (len(summary.written), summary.left_out["rejected"], summary.left_out["disputed"]) == (25, 1, 1)
 
 
@@ -82,8 +82,27 @@ def test_the_card_is_made_from_the_data(project, tmp_path):
     card = (tmp_path / "out/README.md").read_text()
     for fact in ("| cars | 7 | 7 | 14 |", "saw 7 of these samples (25.0%)", "0" * 64, "min_events = 500"):
         assert fact in card
-    assert "alone predict 50.0% of the 14 test labels" in card  # each background has its car's size
+    assert "| size | 50.0% |" in card  # each background has its car's size
+    assert "`shortcut_accuracy` is 100.0%" in card  # but fewer events
+    assert "| track | 100.0% |" in card
     assert np.ptp(Image.open(tmp_path / "out/contact_sheet.png")) > 100
+
+
+def test_the_card_says_how_each_recording_was_labelled_and_what_nobody_saw(project, tmp_path):
+    south = project.entries()[1]
+    boxes, settings = (
+        {"digest": "1", "folder": "boxes/1", "name": "truth.csv"},
+        Settings(protocol=Protocol(min_events=70)),
+    )
+    run = replace(south.recording.run, detector=None, boxes=boxes, frame_source=None, settings=settings, id=None)
+    project.save_entry(south._replace(recording=replace(south.recording, run=run)))
+    decide(project, project.samples(label="cars")[:3], "background", role="unseen")
+    export(project, tmp_path / "out", include_unreviewed=True)
+    general, north, south, *settings = (tmp_path / "out/README.md").read_text().split("### ")
+    assert "3 of those got another label than was proposed. 25 are unreviewed" in general
+    assert "the sensor's own exposure" in north and "proposed by the detector drawn" in north
+    assert "frames: none" in south and "came with it (truth.csv)" in south and "detector" not in south
+    assert ["min_events = 70\n" in each for each in settings] == [False, True]
 
 
 def test_classes_and_canvas_come_from_the_settings(project, tmp_path):
@@ -140,7 +159,7 @@ def test_after_a_kill_the_same_command_gives_the_undisturbed_export(long_project
         if out.exists():
             break
     disturbed = files_of(export(folder, out).written.path)
-    Project(folder).db.execute("DELETE FROM assignments")
+    Project(folder).db.executescript("DELETE FROM assignments; DELETE FROM exported_samples; DELETE FROM file_names")
     assert step > 20
     assert disturbed == files_of(export(folder, tmp_path / "calm").written.path)
 
@@ -156,13 +175,13 @@ def test_comparable_recordings_are_split_whole_and_stay(project, tmp_path):
     assert not export(project, tmp_path / "out", include_unreviewed=True).left_out
     before = splits_by("recording", manifest(tmp_path / "out"))
     assert sorted(map(sorted, before.values())) == [["test"], ["train"]]
-    add_drawn_recording(project, "east", 2)
-    export(project, tmp_path / "out", include_unreviewed=True)
+    add_drawn_recording(project, "east", 2, seed=2)
+    export(project, tmp_path / "out", include_unreviewed=True, replace=True)
     assert splits_by("recording", manifest(tmp_path / "out")) == before | {"east": {"train"}}
 
 
 def test_the_user_assigns_a_recording_for_good(ncars, project, tmp_path):
-    arguments = ("export", project.folder, tmp_path / "out", "--include-unreviewed")
+    arguments = ("export", project.folder, tmp_path / "out", "--include-unreviewed", "--replace")
     assert "north, south" in ncars(*arguments, "--test", "west", fails=True)
     assert "both" in ncars(*arguments, "--test", "north", "--train", "north", fails=True)
     ncars(*arguments, "--test", "south")
@@ -179,7 +198,7 @@ def test_a_lone_recording_is_cut_and_the_cut_stays(long_project, tmp_path):
     assert len(rows) + summary.left_out.total() == 158
     assert summary.left_out == {
         "in the gap between train and test": 10,
-        "of a track that is kept in the other split": 1,
+        "of an object that is kept in the other split": 1,
     }
     for column, among in (("group", rows), ("track", [row for row in rows if row["track"]])):
         assert all(len(splits) == 1 for splits in splits_by(column, among).values())
@@ -187,8 +206,8 @@ def test_a_lone_recording_is_cut_and_the_cut_stays(long_project, tmp_path):
     assert np.abs(np.subtract.outer(train, test)).min() >= 600_000
 
     decide(long_project, long_project.samples()[::3], None)
-    add_drawn_recording(long_project, "later", 2)
-    export(long_project, tmp_path / "out", include_unreviewed=True)
+    add_drawn_recording(long_project, "later", 2, seed=1)
+    export(long_project, tmp_path / "out", include_unreviewed=True, replace=True)
     again = [row for row in manifest(tmp_path / "out") if row["recording"] == "long"]
     assert len(again) > 90
     assert splits_by("sample_id", again).items() <= splits_by("sample_id", rows).items()
@@ -196,7 +215,7 @@ def test_a_lone_recording_is_cut_and_the_cut_stays(long_project, tmp_path):
 
 def test_a_finished_recording_gives_both_splits_while_another_waits(long_project, tmp_path):
     decide(long_project, long_project.samples())
-    add_drawn_recording(long_project, "waiting", 4, every_us=100_000)
+    add_drawn_recording(long_project, "waiting", 4, seed=1, every_us=100_000)
     written = export(long_project, tmp_path / "out").written
     assert min(written.size("train"), written.size("test")) > 40
     assert set(load_assignments(long_project)) == {"long"}

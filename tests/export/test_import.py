@@ -1,6 +1,7 @@
 import itertools
 import shutil
 import signal
+from functools import partial
 
 import pytest
 
@@ -8,6 +9,7 @@ from annotate.export import export
 from annotate.importing import import_dataset
 from annotate.project import Project
 from ncars_tools import Dataset
+from ncars_tools.datasets.layouts.hdf5 import _Disk
 from ncars_tools.errors import FormatError, ProjectError
 from ncars_tools.events import extent
 from ncars_tools.formats.dat import encode_dat
@@ -40,9 +42,9 @@ def test_an_imported_dataset_needs_no_source_and_keeps_its_splits(ncars, release
     assert contents(tmp_path / "out") == release_contents()
 
     decide(project, [sample], "background")
-    export(project, tmp_path / "out")
+    export(project, tmp_path / "out", replace=True)
     [row] = manifest(tmp_path / "out")
-    assert (row["path"], row["source"]) == ("n-cars_test/background/obj_000000_td.dat", sample.path)
+    assert (row["path"], row["source"]) == ("n-cars_test/background/obj_000014_td.dat", sample.path)
     with pytest.raises(ProjectError, match="no gray frames"):
         export(project, tmp_path / "out", "yolo")
 
@@ -101,3 +103,16 @@ def test_after_a_stop_at_any_step_the_same_command_finishes_the_job(release, tmp
         assert Project(folder).samples() == Project(tmp_path / "calm").samples()
         assert len(list(folder.glob("imports/*/*"))) == 1
     assert step > 8
+
+
+def test_ctrl_c_while_hdf5_writes_is_a_plain_interruption(release, tmp_path, monkeypatch):
+    write_bytes = _Disk.write
+
+    def interrupted(disk, data):
+        signal.raise_signal(signal.SIGINT)
+        return write_bytes(disk, data)
+
+    monkeypatch.setattr(_Disk, "write", interrupted)
+    prepare = partial(signal.signal, signal.SIGINT, signal.default_int_handler)
+    assert in_child(lambda: import_dataset(release, tmp_path / "p"), prepare) == "interrupted"
+    assert not Project(tmp_path / "p").imports()

@@ -31,6 +31,8 @@ def test_landmarks_follow_the_events_and_not_the_clock_or_the_polarity():
     whole, part = landmarks_of(events), landmarks_of(later)
     assert len(part) > 20
     assert np.array_equal(np.add(whole[-len(part) :], [7 * S, 0]), part)
+    filtered = landmarks_of(events[np.random.default_rng(0).random(len(events)) < 0.75])
+    assert np.isin(filtered[:, 1], whole[:, 1]).mean() == pytest.approx(0.75, abs=0.1)
     assert landmarks_of(events[:5]).shape == (0, 2)
     assert not np.isin(landmarks_of(random_events(200_000, seed=1))[:, 1], whole[:, 1]).any()
 
@@ -74,7 +76,7 @@ def test_a_redo_that_cannot_succeed_loses_nothing(ncars, street, tmp_path, mista
 
 
 def test_a_trial_export_does_not_decide_the_split_of_the_whole_drive(ncars, street, tmp_path):
-    export = ("export", tmp_path / "p", tmp_path / "out", "--include-unreviewed")
+    export = ("export", tmp_path / "p", tmp_path / "out", "--include-unreviewed", "--replace")
     ncars("label", *street, "--project", tmp_path / "p", "--to", 0.6)
     assert "whole in train" in ncars(*export)
     ncars("label", *street, "--project", tmp_path / "p", "--redo")

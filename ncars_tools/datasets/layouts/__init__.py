@@ -41,7 +41,7 @@ def read_catalog(path: Path, time_unit: str | None = None) -> Catalog:
 
         return read_shd(shd_files)
     if (file := path / HDF5_FILE if path.is_dir() else path).suffix.lower() in HDF5_SUFFIXES and file.exists():
-        from ncars_tools.datasets.hdf5 import read_hdf5
+        from ncars_tools.datasets.layouts.hdf5 import read_hdf5
 
         return read_hdf5(file)
     if path.is_file() and path.suffix.lower() != ".zip":

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ncars_tools.datasets.catalog import Catalog, Description, PerProcess, split_named
-from ncars_tools.datasets.hdf5 import open_file, reading
+from ncars_tools.datasets.layouts.hdf5 import open_file, reading
 from ncars_tools.events import Events, make_events
 
 _DESCRIPTION = Description(tuple(map(str, range(20))), "shd", (700, 1))

@@ -1,6 +1,7 @@
 """The text layout of AsyNet and AEGNN: `SPLIT/sequence_N/` with `events.txt` and `is_car.txt`."""
 
 import logging
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -9,6 +10,7 @@ from ncars_tools.datasets.catalog import (
     SPLITS,
     Catalog,
     Description,
+    Naming,
     Row,
     TimeUnit,
     natural_order,
@@ -27,6 +29,12 @@ from ncars_tools.events import Events
 log = logging.getLogger(__name__)
 
 SPLIT_FOLDERS = {"asynet": ("train", "val", "test"), "aegnn": ("training", "validation", "test")}
+NAMING = Naming(
+    "sequence_{}",
+    lambda row: "test" if row["split"] == "test" else "train",  # which samples are validation is decided in writing
+    lambda path: found[1] if (found := re.search(r"(?:^|/)(sequence_\d+)/events\.txt$", path)) else None,
+    lambda rows: [f"sequence_{index}" for index in range(len(rows))],
+)
 
 
 def read_text(
@@ -52,11 +60,11 @@ def read_text(
     )
 
 
-def write_text(output: Output, catalog: Catalog, unit: TimeUnit, loader: str) -> Catalog:
+def write_text(output: Output, catalog: Catalog, names: list[str], unit: TimeUnit, loader: str) -> Catalog:
     """`is_car.txt` holds the label's number, whatever the classes are. `loader` picks the folders' names."""
     folder_of = dict(zip(SPLITS, SPLIT_FOLDERS[loader], strict=True))
     splits = _with_validation(catalog.rows)
-    folders = [f"{folder_of[split]}/sequence_{index}" for index, split in enumerate(splits)]
+    folders = [f"{folder_of[split]}/{name}" for split, name in zip(splits, names, strict=True)]
     for folder in folder_of.values():
         output.make_folder(folder)
 

@@ -53,7 +53,7 @@ def select_frames(project: Project, selection: Selection, need_images: bool) -> 
         reviewed[outcome.sample.recording].append(outcome)
     proposals = {sample.sample_id: sample for sample in project.samples()}
 
-    frames, reasons = [], {}
+    frames, reasons, stretches = [], {}, selection.split.stretches()
     for name, split_at in splits.items():
         recording = selection.recordings[name]
         sure = project.scene(name).objects[project.scene(name).objects["role"] == Role.SURE]
@@ -61,13 +61,10 @@ def select_frames(project: Project, selection: Selection, need_images: bool) -> 
         label_of = recording.settings.label_of
         objects = [ObjectBox(t, n, word, label_of(word), True, s, tuple(box)) for t, n, word, s, box in columns]
         boxes, doubted = _reviewed_boxes(objects, reviewed[name], proposals)
-        assignment = selection.assignments[name].settle_tracks(
-            (box.track, split) for t_us, split in split_at.items() for box in boxes[t_us] if box.track != NO_TRACK
-        )
         for t_us, split in split_at.items():
             if t_us in doubted:
                 reasons[name, t_us] = _DOUBTED
-            elif not all(assignment.keeps(box.track, split) for box in boxes[t_us]):
+            elif not any(each.start_us <= t_us < each.end_us and each.split == split for each in stretches[name]):
                 reasons[name, t_us] = _SHARED
             elif not need_images or project.frame_pieces(recording).nearest(t_us):
                 frames.append(Frame(recording, t_us, split, list(_on_sensor(boxes[t_us], recording))))

@@ -4,6 +4,7 @@ Beside those two it has `labels`, the columns of samples.csv under `samples/`, a
 """
 
 import io
+import signal
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -174,9 +175,15 @@ def _decode(cell: bytes) -> str:
 
 
 class _Disk(io.FileIO):
-    """Hides a failed write from HDF5, which cannot close a file after one and may crash, until `check` raises it."""
+    """Hides a failed write from HDF5, which cannot close a file after one and may crash, until `check` raises it.
 
-    error: OSError | None = None
+    Ctrl-C waits likewise, since HDF5 would take it for a failed write if it came during one.
+    """
+
+    error: BaseException | None = None
+
+    def interrupt(self, *_: Any) -> None:
+        self.error = KeyboardInterrupt()
 
     def write(self, data: Any) -> int:
         rest = memoryview(data)
@@ -202,9 +209,17 @@ class _Disk(io.FileIO):
 @contextmanager
 def _writing(path: Path, mode: str) -> Iterator[tuple[h5py.File, _Disk]]:
     with _Disk(path, "w+" if mode == "w" else mode) as disk:
+        is_interruptible = (
+            threading.current_thread() is threading.main_thread()
+            and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        )
         try:
+            if is_interruptible:
+                signal.signal(signal.SIGINT, disk.interrupt)
             # From HDF5 1.10 on, the file's own structure has checksums too.
             with h5py.File(disk, mode, libver=("v110", "v110"), rdcc_nbytes=0) as file:
                 yield file, disk
         finally:
+            if is_interruptible:
+                signal.signal(signal.SIGINT, signal.default_int_handler)
             disk.check()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from annotate.export.frames import Frame, ObjectBox
+from annotate.export.detection.frames import Frame, ObjectBox
 from annotate.project import Project, Recording
 from ncars_tools.datasets.output import Output
 from ncars_tools.formats.boxes import BOX_DTYPE, GEN1_CLASSES, MEGAPIXEL_CLASSES, write_prophesee_boxes
