@@ -109,12 +109,16 @@ def test_broken_tracks_are_one_object(street, tmp_path):
     project = label([street.part("a", boxes_kept=0.7)], tmp_path / "p", dense=True)
     export(project, tmp_path / "out", include_unreviewed=True)
     street.assert_apart(tmp_path / "out")
-    stretches = select(project, True, (), ()).split.stretches(validation=True)["a"]
+
+
+def test_stretches_for_a_detector_share_no_object(long_project):
+    stretches = select(long_project, True, (), ()).split.stretches(validation=True)["long"]
     shown = defaultdict(set)
-    for box in street.boxes:
-        shown[box["track"]] |= {each.split for each in stretches if each.start_us <= int(box["t_us"]) < each.end_us}
-    assert {"train", "test"} <= {each.split for each in stretches}
-    assert [track for track, splits in shown.items() if len(splits) > 1] == []
+    for t_us, track in long_project.scene("long").objects[["t_us", "track"]].tolist():
+        shown[track] |= {each.split for each in stretches if each.start_us <= t_us < each.end_us}
+    assert sorted(map(tuple, filter(None, shown.values())))[-1] == ("validation",)
+    assert {len(splits) for splits in shown.values()} <= {0, 1}
+    assert {each.split for each in stretches} == {"train", "validation", "test"}
 
 
 @pytest.mark.parametrize("name", ["a", "renamed"])

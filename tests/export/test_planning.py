@@ -79,8 +79,8 @@ def test_no_object_group_or_instant_is_in_both_splits(shapes):
 
 def test_a_stretch_gives_up_the_time_of_an_object_that_belongs_elsewhere():
     stretches, spans = [Stretch(0, 5 * S, "train"), Stretch(6 * S, 9 * S, "test")], np.array([[3 * S, 7 * S], [0, S]])
-    assert without_shared_objects(stretches, spans, {}) == [stretches[0], Stretch(7.1 * S, 9 * S, "test")]
-    assert without_shared_objects(stretches, spans, {0: "test"}) == [Stretch(0, 2.9 * S, "train"), stretches[1]]
+    assert without_shared_objects(stretches, spans) == [stretches[0], Stretch(7.1 * S, 9 * S, "test")]
+    assert without_shared_objects(stretches, spans + S) == [Stretch(0, 3.9 * S, "train"), stretches[1]]
 
 
 @given(st.lists(st.tuples(st.integers(0, 60), st.integers(0, 6)), max_size=12))

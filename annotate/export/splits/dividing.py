@@ -136,10 +136,8 @@ class Split:
         """
         found = {}
         for drive in self._drives:
-            sure = np.flatnonzero(drive.objects.sure)
-            spans_us, splits = drive.objects.spans_us[sure], map(drive.object_splits.get, sure.tolist())
-            whole = [each for stretches in drive.stretches.values() for each in stretches]
-            whole = spans.without_shared_objects(whole, spans_us, {n: split for n, split in enumerate(splits) if split})
+            spans_us = drive.objects.spans_us[drive.objects.sure]
+            whole = spans.without_shared_objects([each for own in drive.stretches.values() for each in own], spans_us)
             if validation:
                 whole = spans.with_validation(whole, spans_us, gap_us(drive.timeline.members))
             for name, own in drive.stretches.items():

@@ -19,6 +19,7 @@ from ncars_tools.protocol import BACKGROUND
 
 _LEAST_IOU = 0.3
 _LONGEST_BREAK_US = 2_000_000
+_HALVING_BREAK_US = 1_000_000
 _LONGEST_OVERLAP_US = 300_000
 _SAME_INSTANT_US = 60_000
 _BOXES_FOR_SPEED = 4
@@ -69,8 +70,11 @@ def find_objects(timeline: Timeline, scenes: Mapping[str, Scene], samples: Seque
         return Objects({}, [], np.empty((0, 2), np.int64), np.empty(0, bool))
     firsts = np.flatnonzero(np.diff(boxes["track"], prepend=-1))
     lasts = np.r_[firsts[1:], len(boxes)] - 1
-    continued = _continued(boxes, firsts, lasts)
-    links = [continued, _coinciding(boxes, timeline), _numbered_alike(list(tracks), continued, timeline)]
+    # A sample that lies on an object of a scene must not take the place of that object's next track.
+    coinciding = _coinciding(boxes, timeline)
+    free = (boxes["source"][firsts] >= 0) | ~np.isin(np.arange(len(tracks)), coinciding[0])
+    continued = _continued(boxes, firsts[free], lasts[free])
+    links = [continued, coinciding, _numbered_alike(list(tracks), continued, timeline)]
     ends = tuple(np.concatenate(links, axis=1))
     count, numbers = connected_components(coo_array((np.ones(len(ends[0])), ends), (len(tracks),) * 2), directed=False)
 
@@ -125,8 +129,16 @@ def _continued(boxes: Boxes, firsts: Indices, lasts: Indices) -> Links:
     onwards = last + break_us * speeds(np.maximum(lasts - _BOXES_FOR_SPEED, firsts), lasts)[old]
     back = first - break_us * speeds(firsts, np.minimum(firsts + _BOXES_FOR_SPEED, lasts))[new]
     overlaps = np.max([_iou(last, first), _iou(onwards, first), _iou(last, back)], axis=0)
-    chosen = np.union1d(_best(old, overlaps), _best(new, overlaps))
-    return old[chosen], new[chosen]
+    # The cars of a row take the same path one after another, so a short break counts for more than a good fit.
+    merits = overlaps * 0.5 ** (np.abs(break_us[:, 0]) / _HALVING_BREAK_US)
+    order = np.argsort(-merits, kind="stable")
+    ended, begun, chosen = set(), set(), []
+    for pair in order[overlaps[order] >= _LEAST_IOU].tolist():
+        if old[pair] not in ended and new[pair] not in begun:
+            ended.add(old[pair])
+            begun.add(new[pair])
+            chosen.append(pair)
+    return ends["track"][old[chosen]], starts["track"][new[chosen]]
 
 
 def _coinciding(boxes: Boxes, timeline: Timeline) -> Links:

@@ -1,12 +1,13 @@
 """Stretches of time that belong to one split."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from annotate.project.splits import OTHER, Assignment
+from ncars_tools.datasets.catalog import SPLITS
 
 _VALIDATION_SHARE = 0.2
 _SHARES_TRIED = (0.2, 0.15, 0.25, 0.3, 0.35)
@@ -57,27 +58,24 @@ def yielding_to(stretches: Iterable[Stretch], others: Iterable[Stretch], gap_us:
     return left
 
 
-def without_shared_objects(
-    stretches: Sequence[Stretch], spans_us: NDArray[np.int64], splits: Mapping[int, str]
-) -> list[Stretch]:
-    """Cut from the stretches the time in which they show an object of another split.
+def without_shared_objects(stretches: Sequence[Stretch], spans_us: NDArray[np.int64]) -> list[Stretch]:
+    """Cut from the stretches the time in which they show an object that another split shows for longer.
 
-    An object in view during `spans_us[n]` belongs to `splits[n]`, or else to the split that shows it longest.
+    Each row of `spans_us` says when an object was first and last in view.
     """
-    names = sorted({each.split for each in stretches}, key=lambda split: split != "train")
-    if len(names) < 2:
-        return list(stretches)
-    starts_us, ends_us = (spans_us + np.array([-_OBJECT_MARGIN_US, _OBJECT_MARGIN_US])).T
-    shown_us = np.zeros((len(names), len(spans_us)), np.int64)
-    for each in stretches:
-        shown_us[names.index(each.split)] += (
-            np.minimum(ends_us, each.end_us) - np.maximum(starts_us, each.start_us)
-        ).clip(0)
-    shared = np.flatnonzero(np.count_nonzero(shown_us, axis=0) > 1).tolist()
-    homes = (
-        Stretch(int(starts_us[n]), int(ends_us[n]), splits.get(n) or names[shown_us[:, n].argmax()]) for n in shared
-    )
-    return yielding_to(stretches, homes)
+
+    def shown_us(stretches: Sequence[Stretch], spans_us: NDArray[np.int64]) -> NDArray[np.int64]:
+        shown = np.zeros((len(SPLITS), len(spans_us)), np.int64)
+        for each in stretches:
+            shown[SPLITS.index(each.split)] += np.diff(spans_us.clip(each.start_us, each.end_us))[:, 0]
+        return shown
+
+    left, spans_us = list(stretches), spans_us + np.array([-_OBJECT_MARGIN_US, _OBJECT_MARGIN_US])
+    shared = spans_us[np.count_nonzero(shown_us(left, spans_us), axis=0) > 1]
+    # The longest first: what they take away may leave nothing of the others to share.
+    for span in shared[np.argsort(shared[:, 0] - shared[:, 1], kind="stable")]:
+        left = yielding_to(left, [Stretch(int(span[0]), int(span[1]), SPLITS[shown_us(left, span[None]).argmax()])])
+    return left
 
 
 def with_validation(stretches: Sequence[Stretch], spans_us: NDArray[np.int64], gap_us: int) -> list[Stretch]:
@@ -90,7 +88,7 @@ def with_validation(stretches: Sequence[Stretch], spans_us: NDArray[np.int64], g
     def carved(first_us: int, last_us: int) -> list[Stretch]:
         held = [Stretch(max(each.start_us, first_us), min(each.end_us, last_us), "validation") for each in train]
         held = [each for each in held if each.start_us < each.end_us]
-        return without_shared_objects(held + yielding_to(train, held, gap_us), spans_us, {})
+        return without_shared_objects(held + yielding_to(train, held, gap_us), spans_us)
 
     def merit(parts: list[Stretch]) -> float:
         held_us, kept_us = (

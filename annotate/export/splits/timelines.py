@@ -15,9 +15,9 @@ from ncars_tools.events import Events, crop
 LONGEST_GAP_US = 5_000_000
 
 _SEAM_OVERLAP_US = 100_000  # a longer overlap shows in the shared events
-_SEAM_VIEW_US = 50_000
+_SEAM_VIEW_US = 20_000
 _VIEW_WH = (64, 48)
-_SAME_VIEW = 0.6
+_SAME_VIEW = 0.25  # the two sides of a cut mostly reach 0.4, and other streets stay near 0.1
 _ORIGIN_COLUMNS = ("box_us", "start_us", "first_event_us", "x", "y", "width", "height")
 _PROBES = 3
 
@@ -112,7 +112,7 @@ def _seams(project: Project, drives: list[list[Member]]) -> Iterator[tuple[float
         if one == other:
             continue
         if -_SEAM_OVERLAP_US <= after.start_us - before.end_us <= LONGEST_GAP_US and after.end_us > before.end_us:
-            yield max(likeness, 0) + _SAME_VIEW / 2, before.name, after.name, 0
+            yield max(likeness, 0) + _SAME_VIEW, before.name, after.name, 0
         elif likeness >= _SAME_VIEW:
             yield likeness, before.name, after.name, after.start_us - before.end_us
 
