@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal, NamedTuple
 
-import numpy as np
-
+from annotate.objects import changes
 from annotate.objects.following import follow
 from annotate.objects.recutting import recut
 from annotate.objects.reviewed import NOT_AN_OBJECT, REASONS, Proposed, ReviewedScene, SceneObject, review_scene
-from annotate.objects.tracks import at_instants, bridged, make_track, merged, overlaps, with_key_frame
+from annotate.objects.tracks import at_instants
 from annotate.project import Project, Recording
 from annotate.project.decisions import Ledger
 from annotate.project.edits import (
@@ -31,7 +31,6 @@ from annotate.settings import FRAME_PERIOD_US
 from ncars_tools.boxes import clip_boxes, sizes
 
 _SMALLEST_SIDE = 2
-_SAME_OBJECT_IOU = 0.5
 
 
 class Shown(NamedTuple):
@@ -101,7 +100,7 @@ class ObjectEditor:
                 found = self._find(shown)
                 if reason is not None and reason not in REASONS:
                     raise Refusal(f"{reason!r} is no reason. The reasons are: {', '.join(REASONS)}.")
-                edit = replace(found.edit, state="rejected", reason=reason) if reason else _accepted(found)
+                edit = replace(found.edit, state="rejected", reason=reason) if reason else changes.accepted(found)
                 if name and name != (self.project.settings_of(shown.recording).label_of(edit.name) or edit.name):
                     edit = replace(edit, name=self._checked_name(shown.recording, name))
                 counts["rejected" if reason else "accepted" if edit.name == found.name else "reclassified"] += 1
@@ -121,15 +120,11 @@ class ObjectEditor:
         """Make a box a key frame that its neighbours follow, and accept the object. Beyond its ends, it grows."""
 
         def change() -> _Change:
-            edit, recording = _accepted(self._find(shown)), self.project.recording(shown.recording)
-            box, instants = self._checked_box(recording, t_us, xyxy), self.scene(recording.name).proposed.scene.instants
-            boxes, sure_us = edit.boxes, edit.boxes["t_us"][edit.boxes["sure"]]
-            if t_us not in sure_us:
-                nearest_us = int(sure_us[np.abs(sure_us - t_us).argmin()])
-                boxes = merged(boxes, make_track(t_us, box))
-                boxes = bridged(boxes, instants, min(nearest_us, t_us), max(nearest_us, t_us))
-            edit = replace(edit, boxes=with_key_frame(boxes, t_us, box, recording.sensor_wh))
-            return _Change("box corrected", {recording.name: [edit]})
+            found, recording = self._find(shown), self.project.recording(shown.recording)
+            box, scene = self._checked_box(recording, t_us, xyxy), self.scene(recording.name)
+            followed = partial(follow, self.project, recording, t_us, box)
+            edits = changes.corrected(scene, recording, found, t_us, box, followed)
+            return _Change("box corrected", {recording.name: edits})
 
         return self._save(reviewer, change, request)
 
@@ -138,25 +133,16 @@ class ObjectEditor:
     ) -> Action:
         """Add an object from one box of any size, which is followed forwards and backwards.
 
-        It takes the place of the doubtful objects that lie on it. `edited_by` gives its number.
+        It is joined with the objects that it turns out to be. `edited_by` gives its number.
         """
         # Before the project is locked, since this is the slow part.
         source = self.project.recording(recording)
         followed = follow(self.project, source, t_us, self._checked_box(source, t_us, xyxy))
 
         def change() -> _Change:
-            scene = self.scene(recording)
-            boxes = at_instants(followed, scene.proposed.scene.instants)
-            boxes["key"] = boxes["t_us"] == t_us
-            absorbed = []
-            for other in scene.objects_between(boxes["t_us"][0], boxes["t_us"][-1]):
-                shared = overlaps(boxes, other.boxes)
-                if other.state == "rejected" or not len(shared):
-                    continue
-                if other.doubtful and np.median(shared) >= _SAME_OBJECT_IOU:
-                    absorbed.append(replace(other.edit, boxes=boxes[:0]))
-            edit = self._new_object(recording, self._checked_name(recording, name), boxes)
-            return _Change(f"{name} drawn, {len(boxes):,} boxes", {recording: [edit, *absorbed]})
+            edit = self._new_object(recording, self._checked_name(recording, name), followed)
+            edits = changes.drawn(self.scene(recording), source, edit, t_us)
+            return _Change(f"drawn: {name}, {len(edits[0].boxes):,} boxes", {recording: edits})
 
         return self._save(reviewer, change, request)
 
@@ -195,11 +181,7 @@ class ObjectEditor:
         def change() -> _Change:
             if shown.recording != other.recording or shown.number == other.number:
                 raise Refusal("Only two different objects of one recording can be joined.")
-            first, second = _accepted(self._find(shown)), _accepted(self._find(other))
-            ends_us = np.array([each.boxes["t_us"][each.boxes["sure"]][[0, -1]] for each in (first, second)])
-            instants = self.scene(shown.recording).proposed.scene.instants
-            boxes = bridged(merged(first.boxes, second.boxes), instants, ends_us[:, 1].min(), ends_us[:, 0].max())
-            edits = [replace(first, boxes=boxes), replace(second, boxes=boxes[:0])]
+            edits = changes.joined(self.scene(shown.recording), self._find(shown), self._find(other))
             return _Change("objects joined", {shown.recording: edits})
 
         return self._save(reviewer, change, request)
@@ -219,16 +201,8 @@ class ObjectEditor:
         """
 
         def change() -> _Change:
-            edit = _accepted(self._find(shown))
-            boxes, times = edit.boxes.copy(), edit.boxes["t_us"]
-            kept = (times >= (times[0] if first_us is None else first_us)) & (
-                times <= (times[-1] if last_us is None else last_us)
-            )
-            boxes["sure"] &= kept
-            boxes["key"] &= kept
-            if not boxes["sure"].any():
-                raise Refusal("That would leave the object no box. Delete it instead.")
-            return _Change("object shortened", {shown.recording: [replace(edit, boxes=boxes)]})
+            edit = changes.shortened(self._find(shown), first_us, last_us)
+            return _Change("object shortened", {shown.recording: [edit]})
 
         return self._save(reviewer, change, request)
 
@@ -249,7 +223,7 @@ class ObjectEditor:
             if not len(scene.between(start_us, end_us - 1).instants):
                 raise Refusal("This stretch holds no labelled instant.")
             edits = [
-                _accepted(each)
+                changes.accepted(each)
                 for each in (scene.objects_between(start_us, end_us - 1) if complete else ())
                 if each.state == "unjudged" and _is_sure_within(each.boxes, start_us, end_us)
             ]
@@ -304,12 +278,12 @@ class ObjectEditor:
     def transaction(self) -> Iterator[None]:
         """The project's transaction. If it fails, the editor forgets what it read of it."""
         with self._lock:
-            changes = self.project.db.total_changes
+            written = self.project.db.total_changes
             try:
                 with self.project.transaction():
                     yield
             except BaseException:
-                if self.project.db.total_changes != changes:
+                if self.project.db.total_changes != written:
                     self._forget()
                 raise
 
@@ -392,12 +366,6 @@ class ObjectEditor:
         if not sizes(box).min() >= _SMALLEST_SIDE:
             raise Refusal(f"A box must cover at least {_SMALLEST_SIDE} pixels of the sensor each way.")
         return box[0].tolist()
-
-
-def _accepted(found: SceneObject) -> ObjectEdit:
-    boxes = found.boxes.copy()
-    boxes["sure"] |= found.doubtful
-    return replace(found.edit, state="accepted", reason=None, boxes=boxes)
 
 
 def _is_sure_within(boxes: TrackBoxes, start_us: int, end_us: int) -> bool:

@@ -8,7 +8,8 @@ from annotate.objects.reviewed import read_scene
 from annotate.project import Project
 from annotate.project.decisions import outcomes
 from annotate.project.log import Decision, Refusal, append_action
-from tests.objects.street import CAR, FAINT, GHOST, INSTANTS, TRUCK, true_box
+from ncars_tools.boxes import intersections, iou
+from tests.objects.street import CAR, FAINT, GHOST, INSTANTS, TRUCK, given_rows, label_street, true_box
 
 NAME = "street"
 
@@ -76,6 +77,25 @@ def test_a_key_frame_moves_its_neighbours_and_no_other_key_frame(project, editor
     assert max(each.sample.size_wh[1] for each in of_track(project, CAR)) >= 46
 
 
+def test_a_box_drawn_once_is_followed_on_events_and_clears_the_backgrounds_under_it(project, editor):
+    editor.draw("ann", NAME, 2_000_000, [100, 100, 103, 104], "bus")  # far below a crop's size
+    background = project.samples(label="background")[5]
+    judge_samples(project, [background], "background")
+    editor.draw("ann", NAME, background.box_us, background.xyxy, "truck")
+    assert background not in project.samples()
+    editor.step("ann", "undo")
+    assert background in project.samples()
+
+    [drawn] = editor.edited_by(editor.draw("ann", NAME, 2_000_000, true_box(2, 2_000_000), "cars"))
+    found = editor.scene(NAME).object(drawn.number)
+    assert found.drawn and len(found.boxes) >= len(INSTANTS) - 1
+    assert min(iou(xyxy, true_box(2, t)).item() for t, xyxy in found.boxes[["t_us", "xyxy"]].tolist()) > 0.6
+    assert len(of_track(project, drawn.number)) > 5
+    assert not any(
+        intersections(s.xyxy, true_box(2, s.box_us)).item() > 400 for s in project.samples(label="background")
+    )
+
+
 def test_split_shorten_and_join(editor):
     _, later = editor.edited_by(editor.split("ann", shown(CAR), 2_000_000))
     editor.shorten("ann", later, first_us=2_500_000)
@@ -141,3 +161,22 @@ def test_every_edit_can_be_undone_and_redone(project, editor):
         for each in expected:
             editor.step("ann", kind)
             assert state() == each
+
+
+def test_edits_survive_a_redo_that_numbers_and_draws_the_objects_differently(project, editor, street_folder):
+    editor.delete("ann", shown(GHOST))
+    editor.judge("ann", [ObjectVerdict(shown(FAINT))])
+    editor.draw("ann", NAME, 2_000_000, true_box(2, 2_000_000), "cars")
+    rows = [(t, 20 - track, word, 0.9, box + 2) for t, track, word, _, box in given_rows() if track != FAINT]
+    rows += [(t, 1, "car", 0.9, true_box(2, t) + 1) for t in INSTANTS[5:-5]]
+    label_street(street_folder.parent, rows, project.folder, redo=True)
+
+    found = {each.number: each for each in editor.scene(NAME).objects()}
+    assert [(each.state, each.drawn) for each in found.values()] == [
+        *[("unjudged", False)] * 2,
+        *[("rejected", False), ("accepted", False), ("accepted", True)],
+    ]
+    sampled = {each.track for each in project.samples(label="cars")}
+    assert sampled == {20 - CAR, *(number for number, each in found.items() if each.state == "accepted")}
+    editor.step("ann", "undo")
+    assert editor.scene(NAME).object(1).state == "unjudged" and project.samples(track=1)
