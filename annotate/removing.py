@@ -53,4 +53,8 @@ def remove(project: Project | str | PathLike[str], name: str | PathLike[str]) ->
             from annotate.labelling.run import commit, freed_stretches
 
             commit(Ledger(project), freed_stretches(project, project.recordings(), [], None))
+        if (project.fact("lending") or {}).get("lenders"):
+            from annotate.labelling.lending import lend_backgrounds
+
+            lend_backgrounds(Ledger(project))
     return len(rows)

@@ -17,6 +17,7 @@ class Role(IntEnum):
     DOUBTFUL = 1  # the same, with too little evidence to give a sample
     HINT = 2  # a single weak detection or an unlabelled region, which backgrounds avoid as well
     OTHER = 3  # a person, a sign or a light, which makes a hard background
+    MOVER = 4  # something that moves before a still camera and has no box, so it may be a missed vehicle
 
 
 OBJECT_DTYPE = np.dtype(
@@ -32,18 +33,23 @@ OBJECT_DTYPE = np.dtype(
 )
 Objects = NDArray[np.void]
 
-# A detector that misses a car often calls it one of these, and seldom one of the street's other things.
-_CAR_LIKE = {"train", "boat", "airplane", "dontcare", "misc"}
-_STREET_WORDS = {"person", "pedestrian", "bicycle", "sign", "light", "hydrant", "meter", "dog", "car"}
+MOVER_NAME = "moving thing"
 
 
 def role_of(name: str, settings: Settings) -> Role | None:
-    """What a confident detection of this word would be; None if it is of no use."""
-    if settings.label_of(name) or name in (word.lower() for word in settings.avoid):
+    """What a confident detection of this word would be; None if the settings do not know it.
+
+    A phrase that they do not know goes by its last word: a "cable car" is avoided, though it is no car.
+    """
+    word = settings.usual_word(name)
+    if settings.label_of(name) or word in map(settings.usual_word, settings.avoid):
         return Role.SURE
-    if name in _CAR_LIKE:
+    if word in map(settings.usual_word, settings.lookalikes):
         return Role.HINT
-    return Role.OTHER if _STREET_WORDS.intersection(name.replace("_", " ").split()) else None
+    if word in map(settings.usual_word, settings.hard_backgrounds):
+        return Role.OTHER
+    role = role_of(word.split()[-1], settings) if " " in word else None
+    return Role.HINT if role == Role.SURE else role
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,16 @@ Table = dict[str, Any]
 
 _NCARS_SENSOR_WH = (304, 240)
 _SCALED_FROM_WIDTH = 640
+_WORD_LISTS = ("avoid", "lookalikes", "hard_backgrounds")
+_SYNONYMS = {
+    "car": ("automobile", "sedan", "suv", "taxi", "sports car", "police car", "minivan"),
+    "truck": ("pickup", "pickup truck", "lorry", "trailer", "ambulance", "vehicle"),
+    "motorcycle": ("motorbike", "motor", "scooter", "tricycle"),
+    "train": ("tram",),
+    "airplane": ("aeroplane",),
+    "person": ("pedestrian",),
+    "bicycle": ("bike",),
+}
 
 _PREAMBLE = "# Settings of an ncars-tools project. Every key is explained in docs/settings.md.\n"
 _SCALING_NOTE = "# Size limits that are not set grow with a sensor 640 pixels wide or more. For 304 x 240 they are:\n"
@@ -76,6 +86,9 @@ class Settings:
     Attributes:
         classes: Each label, with the detector's words for it.
         avoid: The words for things that belong to no class, and that backgrounds stay clear of.
+        lookalikes: What a detector calls a vehicle that it fails to recognise. Backgrounds stay clear of these too.
+        hard_backgrounds: The things that some backgrounds are laid on.
+        synonyms: For a word of those lists, what other detectors and datasets say for it.
         protocol, sampling, detection: The rules for a sample, which windows are taken, and how the detector is run.
         class_protocols: By label, the values of `protocol` that differ for that class.
         class_scores: By label, the sure score of that class.
@@ -94,10 +107,15 @@ class Settings:
     class_scores: dict[str, float] = field(default_factory=dict)
     recordings: dict[str, Table] = field(default_factory=dict)
     fixed_limits: tuple[str, ...] = ()
+    lookalikes: tuple[str, ...] = ("train", "boat", "airplane", "dontcare", "misc")
+    hard_backgrounds: tuple[str, ...] = ("person", "bicycle", "sign", "light", "hydrant", "meter", "dog", "car")
+    synonyms: dict[str, tuple[str, ...]] = field(default_factory=lambda: _SYNONYMS)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "classes", {label: tuple(words) for label, words in self.classes.items()})
-        object.__setattr__(self, "avoid", tuple(self.avoid))
+        for key in ("classes", "synonyms"):
+            object.__setattr__(self, key, {name: tuple(words) for name, words in getattr(self, key).items()})
+        for key in _WORD_LISTS:
+            object.__setattr__(self, key, tuple(getattr(self, key)))
         chosen = [key for key in SIZE_LIMITS if getattr(self.protocol, key) != getattr(Protocol, key)]
         object.__setattr__(self, "fixed_limits", tuple(k for k in SIZE_LIMITS if k in (*self.fixed_limits, *chosen)))
         if not self.classes:
@@ -151,8 +169,16 @@ class Settings:
 
     def label_of(self, name: str) -> str | None:
         """The class that a detector's word belongs to. A detector fine-tuned on an export uses the label itself."""
-        words = {word.lower(): label for label, names in self.classes.items() for word in (label, *names)}
-        return words.get(name.lower())
+        words = {_plain(word): label for label, names in self.classes.items() for word in (label, *names)}
+        # A word that the settings list stands for itself, so that "suv" can be avoided or be a class of its own.
+        if _plain(name) in (*words, *map(_plain, self.avoid)):
+            return words.get(_plain(name))
+        return words.get(self.usual_word(name))
+
+    def usual_word(self, name: str) -> str:
+        """The word that `name` is a synonym of, or else itself, in lower case and with spaces between its parts."""
+        name = _plain(name)
+        return next((_plain(word) for word, others in self.synonyms.items() if name in map(_plain, others)), name)
 
     def as_table(self) -> Table:
         """The settings as settings.toml lays them out."""
@@ -170,6 +196,10 @@ class Settings:
         was, now = (dict(_flattened(each.as_table())) for each in (self, other))
         changes = [(key, was.get(key, "not set"), now.get(key, "not set")) for key in was | now]
         return [f"{key} was {before} and is now {after}" for key, before, after in changes if before != after]
+
+
+def _plain(word: str) -> str:
+    return " ".join(word.lower().replace("_", " ").split())
 
 
 def _flattened(table: Table, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -217,7 +247,7 @@ def _check_recording(name: str, own: Table, table: Table) -> None:
 
 def _parsed(table: Table) -> Settings:
     table, by_class = dict(table), {}
-    _refuse_unknown_keys(table, ("classes", "avoid", *_SECTIONS, "recordings"), "")
+    _refuse_unknown_keys(table, ("classes", *_WORD_LISTS, "synonyms", *_SECTIONS, "recordings"), "")
     for section, kind in _SECTIONS.items():
         if isinstance(values := table.get(section), dict):
             by_class[section] = {key: value for key, value in values.items() if _are_tables(value) and kind != Sampling}

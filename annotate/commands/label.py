@@ -53,6 +53,9 @@ def _parse_masks(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) 
 @click.option("--settings", "settings_path", type=PATH, help="A TOML file to take the settings from.")
 @click.option("--redo", is_flag=True, help="After a change of settings or inputs, propose again. Verdicts carry over.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), help="Seed of all that is random.  [default: 0]")
+@click.option(
+    "--device", metavar="NAME", help="Where the detector runs: cpu, cuda, cuda:1 or mps.  [default: cuda or cpu]"
+)
 @jobs_option
 @scheduler_option
 def command(
@@ -70,6 +73,7 @@ def command(
     settings_path: Path | None,
     redo: bool,
     seed: int | None,
+    device: str | None,
     jobs: int | None,
     scheduler: str | None,
     **reading: Any,
@@ -108,6 +112,7 @@ def command(
         [Drive(path, from_s, to_s, *others, **reading) for path, *others in given],
         folder,
         detector=detector,
+        device=device,
         settings=read_settings(settings_path) if settings_path else None,
         redo=redo,
         jobs=jobs,

@@ -38,14 +38,15 @@ class Detector(Protocol):
 class Tuning:
     """How a detector is run and how far it is believed; scores of different detectors do not compare.
 
-    It sees every `stride`-th changed frame, scaled to `image_size` on the long side (None: as it was trained). A track
-    whose pooled score reaches `sure_score` gives samples, and backgrounds avoid any vehicle above `doubt_score`.
+    It sees every `stride`-th changed frame (None: a third of them, and more where there is doubt), scaled to
+    `image_size` on the long side (None: as it was trained). A track whose pooled score reaches `sure_score` gives
+    samples, and backgrounds avoid any vehicle above `doubt_score`.
     """
 
     image_size: int | None
     sure_score: float
     doubt_score: float
-    stride: int = 1
+    stride: int | None = 1
     full_precision: bool = False
 
     def overridden_by(self, settings: Detection) -> "Tuning":

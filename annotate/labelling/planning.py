@@ -10,7 +10,7 @@ from typing import Any
 
 import xxhash
 
-from annotate.detectors import Weights, find_weights
+from annotate.detectors import Detector, Weights, find_weights
 from annotate.labelling.ingest.drives import OpenDrive
 from annotate.labelling.ingest.identity import fingerprint_of, identify
 from annotate.project import Project, Recording, Run
@@ -47,7 +47,7 @@ def wanted_settings(project: Project, settings: Settings | None = None, **sampli
     return replace(settings, sampling=replace(settings.sampling, **sampling), fixed_limits=fixed)
 
 
-def wanted_weights(project: Project, name: str | PathLike[str] | None) -> Weights:
+def wanted_weights(project: Project, name: str | PathLike[str] | Detector | None) -> Weights:
     """The named detector, else the one that the project has used so far, else the default."""
     recorded = project.fact("detector")
     if not recorded or (name and str(name) != recorded["name"]):

@@ -9,10 +9,11 @@ from typing import Any
 
 import cv2
 
-from annotate.detectors import Weights
+from annotate.detectors import Detector, Weights
 from annotate.labelling.ingest.drives import Drive, open_drive
 from annotate.labelling.ingest.repeats import find_repeats
 from annotate.labelling.ingest.storing import UnusableDrive, store_boxes, store_events, store_frames, stored_boxes
+from annotate.labelling.lending import is_own, lend_backgrounds
 from annotate.labelling.planning import (
     Plan,
     adopt,
@@ -23,6 +24,7 @@ from annotate.labelling.planning import (
     wanted_settings,
     wanted_weights,
 )
+from annotate.labelling.sampling.movers import with_movers
 from annotate.labelling.sampling.proposing import Proposals, propose
 from annotate.labelling.tracking.detected_scene import detected_scene
 from annotate.labelling.tracking.detecting import check_detector, detect_pieces
@@ -56,7 +58,8 @@ def label(
     drives: Iterable[Drive | str | PathLike[str]],
     project_folder: str | PathLike[str],
     *,
-    detector: str | PathLike[str] | None = None,
+    detector: str | PathLike[str] | Detector | None = None,
+    device: str | None = None,
     settings: Settings | None = None,
     redo: bool = False,
     jobs: int | None = None,
@@ -68,7 +71,9 @@ def label(
     Args:
         drives: Event files, or a `Drive` for each that comes with boxes, frames or a range of time. May be empty.
         project_folder: The project, which is made if it does not exist.
-        detector: A hub name, a .pt file or a model folder. By default, the one that the project has used so far.
+        detector: A hub name, a .pt file, a model folder or a `Detector` of your own. By default, the one that the
+            project has used so far.
+        device: Where the detector runs, such as "cpu", "cuda:1" or "mps". By default an NVIDIA GPU if there is one.
         settings: Takes the place of the project's settings.toml.
         redo: Where settings, detector or inputs have changed, propose the samples again. Verdicts carry over, and if
             it fails nothing has changed. Without it, such a change is refused.
@@ -86,7 +91,7 @@ def label(
         settings = wanted_settings(project, settings, **sampling)
         detected = [each.recording.run.detector for each in project.entries() if each.recording]
         needs_detector = any(drive.boxes is None for drive in opened) or any(detected)
-        weights = wanted_weights(project, detector) if needs_detector else None
+        weights = replace(wanted_weights(project, detector), device=device) if needs_detector else None
         plans = plan_runs(project, opened, settings, weights, redo)
         recorded = project.fact("detector") or {}
         if weights and (weights.sha256 != recorded.get("sha256") or settings.classes != project.settings.classes):
@@ -110,6 +115,7 @@ def label(
             adopt(project, settings, weights)
             carried += commit(ledger, results)
         show_settings(project)
+        carried += lend_backgrounds(ledger, jobs)
         project.discard_folders(
             folder for plan in plans if plan.entry.recording for folder in plan.entry.recording.run.folders
         )
@@ -128,10 +134,10 @@ def commit(ledger: Ledger, results: list[Result]) -> Carried:
             if before and not same_events(before, recording):
                 forget_planned_split(project, recording.name)
             project.save_entry(result.entry._replace(stage="done", recording=recording))
-            project.save_scene(recording.name, result.scene)
+            project.save_scene(recording.name, with_movers(result.scene, result.proposals.movers))
             reviewed, samples = read_scene(project, recording, scene=result.scene), result.proposals.samples
             allows = staying_test(ledger, recording, reviewed, samples)
-            carried += replace_proposals(ledger, recording, reviewed.scene, samples, allows=allows)
+            carried += replace_proposals(ledger, recording, reviewed.scene, samples, allows=allows, among=is_own)
     return carried
 
 

@@ -49,7 +49,7 @@ class Recording:
     """A recording as one `run` saw it.
 
     `source` is the file that it was read from, and `fingerprint` a hash of that file. Its events span `start_us` to
-    `end_us`. `details` holds what the run found, as JSON values, among them `dropped`: counts by reason.
+    `end_us`. `details` holds what the run found, as JSON values, among them `dropped_by_class`.
     """
 
     name: str

@@ -11,7 +11,7 @@ from annotate.project.log import Refusal
 from annotate.review.queue.table import GONE, Table
 from annotate.settings import FRAME_PERIOD_US
 from ncars_tools.boxes import intersections, iou
-from ncars_tools.protocol import BACKGROUND, Protocol
+from ncars_tools.protocol import BACKGROUND, Protocol, RuleError
 
 # A car that was missed in one frame was there just before and after it too.
 _TOUCH_US = 500_000
@@ -49,13 +49,15 @@ def recrop(table: Table, sample: Sample, xyxy: Sequence[float], label: str) -> S
         raise Refusal("An imported sample has no recording to be cropped from again.")
     recording = project.recording(sample.recording)
     protocol = recording.settings.protocol_of(label)
-    box = protocol.fit(xyxy, recording.sensor_wh)
-    if isinstance(box, str):
+    try:
+        box = protocol.fit(xyxy, recording.sensor_wh)
+    except RuleError as error:
         raise Refusal(
-            f"This box is {box.replace('wrong', 'the wrong')}. A crop is {protocol.min_width} to {protocol.max_width} "
-            f"wide and {protocol.min_height} to {protocol.max_height} high, "
+            f"This box is {error.rule.replace('wrong', 'the wrong')}. "
+            f"A crop is {protocol.min_width} to {protocol.max_width} wide "
+            f"and {protocol.min_height} to {protocol.max_height} high, "
             f"in a ratio of {protocol.min_ratio:g} to {protocol.max_ratio:g}."
-        )
+        ) from None
     if intersections(box, recording.settings.sampling.masks).any():
         raise Refusal("This box reaches into a masked region.")
 

@@ -20,7 +20,7 @@ _HOT_HZ = 20
 _RADIUS = 2
 _HOT_NEIGHBOURS = 8  # hot pixels come in clusters, up to 3 x 3, and in lines
 _NOISE_CELLS = 12  # along each side of the sensor
-_QUIET_PERCENT = 10
+_QUIET_SHARE = 0.2
 _LEAST_CORRELATION = 0.08
 _CHANCE_DEVIATIONS = 4
 
@@ -53,11 +53,11 @@ def find_hot_pixels(chunks: Iterable[Events], sensor_wh: tuple[int, int]) -> Hot
     return HotPixels(mask, fired)
 
 
-def hot_mask(counts: NDArray[np.integer], duration_us: int) -> NDArray[np.bool_]:
-    """Which pixels are hot, given each pixel's number of events in a stretch of `duration_us`."""
+def hot_mask(counts: NDArray[np.integer], duration_us: int, least_events: int = _HOT_EVENTS) -> NDArray[np.bool_]:
+    """Which pixels are hot, given each one's number of events in `duration_us`. None has under `least_events`."""
     padded = np.pad(counts, _RADIUS, "reflect" if min(counts.shape) else "constant")
     rows, columns = np.divmod(
-        np.flatnonzero(counts >= max(_HOT_EVENTS, _HOT_HZ * duration_us // 10**6)), counts.shape[1]
+        np.flatnonzero(counts >= max(least_events, _HOT_HZ * duration_us // 10**6)), counts.shape[1]
     )
     corners, limits = rows * padded.shape[1] + columns, counts[rows, columns] // _HOT_RATIO
     as_busy = np.full(len(rows), -1, np.int8)  # the pixel itself is among those counted
@@ -68,22 +68,34 @@ def hot_mask(counts: NDArray[np.integer], duration_us: int) -> NDArray[np.bool_]
     return mask
 
 
-def noise_floor(counts: NDArray[np.integer]) -> float:
-    """The events a pixel that noise alone explains: what the quietest parts of the sensor have."""
+def noise_floor(counts: NDArray[np.integer], balance: NDArray[np.integer] | None = None) -> float:
+    """The events a pixel that noise explains: what the quietest parts of the sensor have, if they show nothing.
+
+    `counts` has each pixel's number of events, and `balance` its brighter events less its darker ones. Without
+    that, the quietest parts are taken to show nothing.
+    """
+    balance = np.zeros_like(counts) if balance is None else balance
     height, width = (max(side // _NOISE_CELLS, 1) for side in counts.shape)
     rows, columns = counts.shape[0] // height, counts.shape[1] // width
-    bands = counts[: rows * height, : columns * width].reshape(rows, height, -1).sum(axis=1)
-    return float(np.percentile(bands.reshape(rows, columns, width).sum(axis=2), _QUIET_PERCENT)) / (height * width)
+    counts, balance = (
+        each[: rows * height, : columns * width].reshape(rows, height, columns, width) for each in (counts, balance)
+    )
+    totals = counts.sum(axis=1, dtype=np.int32).sum(axis=2)
+    quiet = np.argsort(totals, axis=None, kind="stable")[: max(int(_QUIET_SHARE * totals.size), 1)]
+    if not is_bare_noise(np.vstack(balance[quiet // columns, :, quiet % columns])):
+        return 0
+    return float(totals.flat[quiet].mean()) / (height * width)
 
 
 def is_bare_noise(balance: NDArray[np.integer]) -> bool:
     """Whether a region shows nothing, given each pixel's brighter events less its darker ones.
 
-    An edge makes neighbouring pixels agree on the sign, along one direction at least. Noise does not, at any rate.
+    Moving edges and textures tie the signs of nearby pixels together, along one direction at least. Noise does not, at
+    any rate.
     """
     signs = np.sign(balance).astype(np.float32)
     signs -= signs.mean()
-    pairs = (signs[:, 1:], signs[:, :-1]), (signs[1:], signs[:-1])
-    agreement = max(float((a * b).sum()) for a, b in pairs)
-    by_chance = max(_LEAST_CORRELATION, _CHANCE_DEVIATIONS / signs.size**0.5) * float((signs**2).sum())
-    return agreement <= by_chance + _CHANCE_DEVIATIONS
+    shifted = ((each[lag:], each[:-lag]) for each in (signs, signs.T) for lag in (1, 2))
+    dependence = max(abs(float(np.einsum("ij,ij", a, b))) for a, b in shifted)
+    by_chance = max(_LEAST_CORRELATION, _CHANCE_DEVIATIONS / signs.size**0.5) * float(np.einsum("ij,ij", signs, signs))
+    return dependence <= by_chance + _CHANCE_DEVIATIONS

@@ -37,7 +37,9 @@ def test_noise_is_told_from_an_edge_at_any_rate(rate):
     on[100:140, 100:108] += 8
     off[100:140, 140:148] += 8
     assert not is_bare_noise((on - off)[95:145, 95:155])
-    assert noise_floor(on + off) == pytest.approx(noise, rel=0.1, abs=0.01)
+    assert noise_floor(on + off, on - off) == pytest.approx(noise, rel=0.15, abs=0.01)
+    stripes = np.resize([3, 3, 3, 3, -3, -3, -3, -3], on.shape)  # light everywhere is no noise
+    assert noise_floor(np.abs(stripes), stripes) == 0
 
 
 def test_a_real_camera_has_a_hot_pixel_and_a_simulated_one_none(real_data):

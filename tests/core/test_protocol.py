@@ -4,8 +4,16 @@ from hypothesis import strategies as st
 
 from ncars_tools import Protocol
 from ncars_tools.errors import SettingsError
+from ncars_tools.protocol import RuleError
 
 SENSOR = (304, 240)
+
+
+def fitted(box):
+    try:
+        return Protocol().fit(box, SENSOR)
+    except RuleError as error:
+        return error.rule
 
 
 @pytest.mark.parametrize(
@@ -24,12 +32,12 @@ SENSOR = (304, 240)
     ],
 )
 def test_fitting_a_box(box, crop):
-    assert Protocol().fit(box, SENSOR) == crop
+    assert fitted(box) == crop
 
 
 @given(st.floats(-50, 330), st.floats(-50, 260), st.floats(20, 140), st.floats(20, 120))
 def test_a_fitted_box_keeps_the_rules_and_fits_as_it_is(x, y, width, height):
-    crop = Protocol().fit((x, y, x + width, y + height), SENSOR)
+    crop = fitted((x, y, x + width, y + height))
     if not isinstance(crop, str):
         x0, y0, x1, y1 = crop
         assert x0 >= 0 and y0 >= 0 and x1 <= 304 and y1 <= 240

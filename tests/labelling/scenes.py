@@ -30,5 +30,6 @@ def contents(folder):
     """All that labelling decides."""
     project = Project(folder)
     return [
-        (each.name, each.details["dropped"], project.scene(each.name).to_bytes()) for each in project.recordings()
+        (each.name, each.details["dropped_by_class"], project.scene(each.name).to_bytes())
+        for each in project.recordings()
     ], project.samples()

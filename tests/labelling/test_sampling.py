@@ -2,12 +2,11 @@
 
 import shutil
 from collections import Counter, defaultdict
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from annotate.labelling.sampling.backgrounds import Pair, without_leak
+from annotate.labelling.sampling.backgrounds import Match, without_leak
 from annotate.project import Project
 from ncars_tools import read_events
 from ncars_tools.boxes import intersections
@@ -54,14 +53,9 @@ def test_backgrounds_match_the_cars_and_touch_none(labelled, street):
 
 
 def test_cars_busier_than_any_background_are_kept_only_up_to_a_small_share():
-    def pair(car_events, background_events):
-        car, background = (SimpleNamespace(events=events) for events in (car_events, background_events))
-        return Pair(car, background if background_events else None)
-
-    matched = [pair(1000, 1100)] * 1000
-    unmatched = [pair(2000 + extra, 1000) for extra in range(200)]
-    assert without_leak([pair(900, None), *unmatched[::-1], *matched]) == matched + unmatched[:80]
-    assert without_leak(unmatched[:15]) == unmatched[:15]
+    good, poor = [Match(None, None, 1.1)] * 1000, [Match(None, None, 2 + extra) for extra in range(200)]
+    assert without_leak([*poor[::-1], *good]) == good + poor[:80]
+    assert without_leak([*poor, *good[:10]]) == [*poor, *good[:10]]
 
 
 def test_a_track_gives_a_sample_every_300_ms_up_to_the_cap(labelled, tmp_path):
@@ -77,8 +71,8 @@ def test_dense_takes_every_window_and_accounts_for_every_box(labelled, street):
     project, boxes = labelled("--dense"), read_boxes(street[2])
     (recording,) = project.recordings()
     cars = (boxes["name"] == "car") & (boxes["t_us"] < recording.end_us)
-    assert "near-copy" not in recording.details["dropped"]
-    assert len(of_label(project, "cars")) + sum(recording.details["dropped"].values()) == cars.sum()
+    assert "near-copy" not in recording.details["dropped_by_class"]["cars"]
+    assert len(of_label(project, "cars")) + sum(recording.details["dropped_by_class"]["cars"].values()) == cars.sum()
 
 
 def test_from_to_and_a_mask_limit_the_samples(labelled):
@@ -131,7 +125,7 @@ def test_boxes_on_another_clock_and_empty_recordings_are_named(ncars, street, tm
     assert "one clock" in ncars(
         "label", street[0], "--boxes", tmp_path / "b.csv", "--project", tmp_path / "p", fails=True
     )
-    assert not Project(tmp_path / "p").recordings()
+    assert not (tmp_path / "p").exists()
     with dat_writer(tmp_path / "empty_td.dat", (304, 240)):
         pass
     assert "no events" in ncars(

@@ -2,13 +2,13 @@ import cv2
 import numpy as np
 import pytest
 
-from annotate.detectors import Found, Tuning
 from annotate.labelling.tracking.detected_scene import complete_hidden, sure_frames
 from annotate.labelling.tracking.linking import Step, track_objects
 from annotate.labelling.tracking.motion import motions
+from annotate.scene import make_objects
 from ncars_tools.boxes import as_boxes, iou
 
-TUNING = Tuning(None, sure_score=0.7, doubt_score=0.1)
+SURE = 0.7
 FRAMES = 20
 
 
@@ -29,29 +29,33 @@ def follow(detections):
     steps = []
     for frame, motion in enumerate([None, *motions(images)]):
         rows = detections(frame)
-        found = Found(as_boxes([row[0] for row in rows]), np.array([row[1] for row in rows]), [row[2] for row in rows])
+        found = make_objects(len(rows))
+        for place, row in enumerate(rows):
+            found["xyxy"][place], found["score"][place], found["name"][place] = row
         steps.append(Step(frame * 100_000, motion, found))
-    return list(track_objects(steps, (304, 240), TUNING))
+    return list(track_objects(steps, (304, 240), SURE / 2))
 
 
 def test_a_track_covers_the_frames_before_between_and_after_its_detections():
     (track,) = follow(lambda frame: [(true_box(frame), 0.99, "car")] if frame in (6, 7, 8, 9, 13, 14, 15, 16) else [])
-    assert track.t_us.tolist() == list(range(0, FRAMES * 100_000, 100_000))
-    assert iou(track.xyxy, [true_box(frame) for frame in range(FRAMES)]).diagonal().min() > 0.8
-    assert sure_frames(track.scores, TUNING.sure_score).all()
+    assert track.objects["t_us"].tolist() == list(range(0, FRAMES * 100_000, 100_000))
+    assert iou(track.objects["xyxy"], [true_box(frame) for frame in range(FRAMES)]).diagonal().min() > 0.8
+    assert sure_frames(track, SURE).all()
 
 
 def test_pooling_steadies_the_boxes_and_outvotes_a_wrong_word():
     jitter = np.random.default_rng(1).normal(0, 3, (FRAMES, 4))
     (track,) = follow(lambda frame: [(true_box(frame) + jitter[frame], 0.9, "truck" if frame % 4 == 0 else "car")])
-    assert np.abs(track.xyxy - [true_box(frame) for frame in range(FRAMES)]).mean() < np.abs(jitter).mean() / 2
-    assert track.name == "car"
+    assert (
+        np.abs(track.objects["xyxy"] - [true_box(frame) for frame in range(FRAMES)]).mean() < np.abs(jitter).mean() / 2
+    )
+    assert set(track.objects["name"]) == {"car"}
 
 
 def test_one_confident_detection_or_many_weak_ones_make_nothing_sure():
     tracks = follow(lambda frame: [(true_box(frame), 0.5, "car"), *[((200, 10, 260, 60), 1.0, "car")] * (frame == 9)])
     assert len(tracks) == 2
-    assert not any(sure_frames(track.scores, TUNING.sure_score).any() for track in tracks)
+    assert not any(sure_frames(track, SURE).any() for track in tracks)
 
 
 @pytest.mark.parametrize(
@@ -66,4 +70,4 @@ def test_one_confident_detection_or_many_weak_ones_make_nothing_sure():
 )
 def test_a_car_goes_on_behind_a_nearer_one(neighbours, whole):
     boxes = as_boxes([(100, 100, 140, 140), *neighbours])
-    assert tuple(complete_hidden(boxes, np.arange(len(boxes)) == 0)[0]) == whole
+    assert tuple(complete_hidden(boxes, np.arange(len(boxes)) == 0, 1.5)[0]) == whole

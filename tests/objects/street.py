@@ -1,4 +1,4 @@
-"""Four seconds of events in which three speckled blocks move over noise, labelled from boxes that get them wrong."""
+"""Four seconds of events in which three speckled blocks move over stripes, labelled from boxes that get them wrong."""
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def street_events():
         own, speckles = np.flatnonzero(block == number), rng.integers(0, (60, 40), (60, 2))
         corners = np.array([true_box(number, each)[:2] for each in range(0, 4_000_000, 5_000)])[t[own] // 5_000]
         x[own], y[own] = (corners + speckles[rng.integers(0, 60, len(own))]).T
-    return make_events(t, x, y, rng.integers(0, 2, len(t)))
+    return make_events(t, x, y, y // 4 % 2)  # in stripes, or it would be noise and give no sample
 
 
 def given_rows():

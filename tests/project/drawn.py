@@ -1,4 +1,4 @@
-"""A small labelled project made without a detector: bright blocks drift over noise."""
+"""A small labelled project made without a detector: bright blocks drift over stripes."""
 
 from dataclasses import replace
 
@@ -27,7 +27,7 @@ def window_events(t_us, rng):
     y = np.r_[rng.integers(0, HEIGHT, 22_000), rng.choice([y0, y0 + 1, y1 - 2, y1 - 1], 600)]
     order = rng.permutation(len(x))
     times = np.sort(rng.integers(t_us - 50_000, t_us + 50_000, len(x)))
-    return make_events(times, x[order], y[order], rng.integers(0, 2, len(x)))
+    return make_events(times, x[order], y[order], y[order] // 4 % 2)  # in stripes, or it would be bare noise
 
 
 def drawn_frame(t_us):

@@ -1,166 +1,188 @@
-"""Choosing backgrounds that cannot be told from the cars by size, image row or number of events.
+"""Choosing backgrounds that trivial statistics cannot tell from the cars.
 
-Each car is owed one background of exactly its size. The place is the one, clear of every vehicle, that comes closest
-to its row and its event count. A car that finds none nearby asks again in the next piece, and for less.
+Each sample of a class, called a car here, asks for one background of exactly its size. The place is the one, clear of
+every vehicle, that comes closest to it in events, active pixels, polarity balance, timing and image row. A car that
+finds none nearby asks again in the next piece, and for less.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from annotate.labelling.sampling.placing import best_place
-from annotate.labelling.sampling.windows import Windows
-from annotate.project import Sample
+from annotate.labelling.sampling.placing import Search, best_place
+from annotate.labelling.sampling.windows import Statistics, Windows
+from annotate.labelling.thresholds import Matching
+from annotate.project import Recording, Sample
 from annotate.project.pieces import PIECE_US
 from annotate.scene import Objects, Role, Scene
-from annotate.settings import FRAME_PERIOD_US, Settings
+from annotate.settings import FRAME_PERIOD_US
 from ncars_tools.boxes import Boxes, as_boxes
 from ncars_tools.protocol import BACKGROUND, CropBox
 
-_ROWS_OFF = 0.03  # a place this share of the sensor's height from its car's row costs 1
-_FIRST_TOLERANCE = 12.0
-_OBJECT_TOLERANCE = 25.0
-_RETRIES_PER_PIECE = 64
-_OBJECT_SHARE = 0.25
-_OBJECT_FILLS = 0.3  # of the crop's width or height, or it would be lost in it
-_MATCHED_RATIO = 1.25
-_UNMATCHED_SHARE = 0.08
-_UNMATCHED_FLOOR = 20  # a short clip of one car keeps its samples
-_CLEARANCE = 2
-_GRID_STEP = 3
-
-
-class Pair(NamedTuple):
-    car: Sample
-    background: Sample | None
-
-    @property
-    def mismatch(self) -> float:
-        """The larger event count over the smaller."""
-        if self.background is None:
-            return np.inf
-        return max(self.car.events, self.background.events) / min(self.car.events, self.background.events)
-
-
-def without_leak(pairs: list[Pair]) -> list[Pair]:
-    """Leave out the worst matches where so many cars are busier than any background that the count tells the label.
-
-    A few are kept in any case: they can raise a guess from the count by at most half their share.
-    """
-    ranked = sorted(pairs, key=lambda pair: pair.mismatch)
-    matched = sum(pair.mismatch <= _MATCHED_RATIO for pair in ranked)
-    return ranked[: matched + max(int(_UNMATCHED_SHARE * matched), _UNMATCHED_FLOOR)]
-
-
-@dataclass
-class _Debt:
-    car: Sample
-    tolerance: float = _FIRST_TOLERANCE
+_CLOSE_ENOUGH = 1.5  # a place this cheap ends the search
 
 
 @dataclass(frozen=True)
-class _Ground:
-    """One piece: for each instant, the boxes to keep clear of are `blocked[starts[i] : starts[i + 1]]`."""
+class Request:
+    """The background that one car asks for. `row` is the car's top as a share of the sensor's height."""
 
-    windows: Windows
-    blocked: Boxes
-    starts: NDArray[np.int64]
+    size_wh: tuple[int, int]
+    row: float
+    statistics: Statistics
+    min_events: int
+    car: Sample | None = None
+    most_cost: float = Matching.first_cost
+
+    @classmethod
+    def of(cls, car: Sample, windows: Windows) -> "Request":
+        recording, statistics = windows.recording, windows.at(car.box_us).statistics(car.xyxy)
+        min_events = recording.settings.protocol_of(car.label).min_events
+        return cls(car.size_wh, car.xyxy[1] / recording.height, statistics, min_events, car)
+
+    def to_json(self) -> list[float]:
+        return [*self.size_wh, self.min_events, *(round(value, 3) for value in (self.row, *self.statistics))]
+
+    @classmethod
+    def from_json(cls, values: Sequence[float]) -> "Request":
+        width, height, min_events, row, *statistics = values
+        return cls((int(width), int(height)), row, Statistics(*map(float, statistics)), int(min_events))
+
+
+class Match(NamedTuple):
+    """A background, and the factor by which it and its car differ in events or in active pixels, whichever is more."""
+
+    request: Request
+    background: Sample
+    mismatch: float
+
+    @property
+    def is_poor(self) -> bool:
+        return self.mismatch > Matching.poor_ratio
+
+
+def without_leak(matches: list[Match]) -> list[Match]:
+    """Leave out the worst matches where so many cars are busier than any background that the counts tell the label.
+
+    A few are kept in any case. Where most are poor all are, since the recording would otherwise lose its cars.
+    """
+    good = sum(not match.is_poor for match in matches)
+    if good < len(matches) / 2:
+        return matches
+    allowed = max(int(Matching.poor_share * good), Matching.poor_floor)
+    return sorted(matches, key=lambda match: match.mismatch)[: good + allowed]
 
 
 class Backgrounds:
-    def __init__(self, scene: Scene, settings: Settings) -> None:
-        self.scene, self.settings = scene, settings
-        self.owed: deque[_Debt] = deque()
-        self._random = np.random.default_rng(settings.sampling.seed)
-        self._taken: defaultdict[int, list[tuple[int, ...]]] = defaultdict(list)
-        self._cars = self._on_objects = 0
+    """Cuts backgrounds from one recording, a piece at a time. New ones are no near-copies of those `taken` already."""
 
-    def take(self, windows: Windows, cars: Iterable[Sample]) -> Iterator[Pair]:
-        """Find backgrounds in one piece, for its own `cars` and for those still waiting."""
-        debts = [_Debt(car) for car in cars]
-        self._cars += len(debts)
-        debts += [self.owed.popleft() for _ in range(min(len(self.owed), _RETRIES_PER_PIECE))]
-        if not debts:
+    def __init__(self, scene: Scene, recording: Recording, taken: Iterable[Sample] = ()) -> None:
+        self.scene, self.recording, self.settings = scene, recording, recording.settings
+        self.waiting: deque[Request] = deque()
+        self._random = np.random.default_rng(self.settings.sampling.seed)
+        self._taken: defaultdict[int, list[tuple[int, CropBox]]] = defaultdict(list)
+        self._asked = self._on_objects = 0
+        for sample in taken:
+            self._taken[sample.box_us // PIECE_US].append((sample.box_us, sample.xyxy))
+
+    def take(self, windows: Windows, moving: dict[int, Boxes], requests: Iterable[Request]) -> Iterator[Match]:
+        """Serve `requests` and those still waiting from one piece, clear of its `moving` things."""
+        asking = list(requests)
+        self._asked += len(asking)
+        asking += [self.waiting.popleft() for _ in range(min(len(self.waiting), Matching.retries_per_piece))]
+        if not asking:
             return
-        ground = self._ground(windows)
-        yield from self._on_other_objects(ground, debts)
-        for debt in debts:
-            row, rows_off = debt.car.xyxy[1], _ROWS_OFF * windows.recording.height
-            reach = int(min(rows_off * debt.tolerance, windows.recording.height))
-            corners = (0, row - reach, windows.recording.width, row + reach)
-            if place := self._place(ground, debt.car, range(len(windows.instants)), corners, rows_off, debt.tolerance):
-                yield Pair(debt.car, self._sample(ground, *place))
+        self._windows, self._blocked = windows, {t_us: self._vehicles(t_us, moving) for t_us in windows.by_instant}
+        self._copies = {t_us: self._taken_near(t_us) for t_us in windows.by_instant}
+        yield from self._on_other_objects(asking)
+        # The busiest first: they have the fewest places to choose from.
+        for request in sorted(asking, key=lambda each: -each.statistics.events / np.prod(each.size_wh)):
+            instants = self._random.permutation(list(windows.by_instant)).tolist()
+            if match := self._match(request, instants, (0, 0, *self.recording.sensor_wh), request.most_cost):
+                yield match
             else:
-                self.owed.append(_Debt(debt.car, min(debt.tolerance * 2, 1e9)))
+                self.waiting.append(replace(request, most_cost=min(request.most_cost * 2, 1e12)))
 
-    def _on_other_objects(self, ground: _Ground, debts: list[_Debt]) -> Iterator[Pair]:
-        """Pay some debts with crops about people, signs and lights. They too have a car's size."""
-        instants = ground.windows.instants
-        objects = self.scene.between(ground.windows.number * PIECE_US, (ground.windows.number + 1) * PIECE_US - 1)
-        others = objects[(objects["role"] == Role.OTHER) & np.isin(objects["t_us"], instants)]
-        for other in others[self._random.permutation(len(others))[:_RETRIES_PER_PIECE]]:
-            if not debts or self._on_objects >= _OBJECT_SHARE * self._cars:
+    def _on_other_objects(self, asking: list[Request]) -> Iterator[Match]:
+        """Serve some requests with crops about people, signs and lights. They too have a car's size."""
+        start_us = self._windows.number * PIECE_US
+        objects = self.scene.between(start_us, start_us + PIECE_US - 1)
+        others = objects[(objects["role"] == Role.OTHER) & np.isin(objects["t_us"], list(self._blocked))]
+        for other in others[self._random.permutation(len(others))[: Matching.retries_per_piece]]:
+            if not asking or self._on_objects >= Matching.on_object_share * self._asked:
                 return
             x0, y0, x1, y1 = other["xyxy"].tolist()
-            fills = np.divide((x1 - x0, y1 - y0), [debt.car.size_wh for debt in debts]).max(axis=1)
+            fills = np.divide((x1 - x0, y1 - y0), [request.size_wh for request in asking]).max(axis=1)
             best = int(np.argmin(np.abs(fills - 0.8)))
-            if not _OBJECT_FILLS <= fills[best] <= 1 / _OBJECT_FILLS:
-                continue
-            (width, height), frame = debts[best].car.size_wh, int(np.searchsorted(instants, other["t_us"]))
-            (left, right), (top, bottom) = sorted((int(x0), int(x1) - width)), sorted((int(y0), int(y1) - height))
-            corners = (left, top, right, bottom)
-            if place := self._place(
-                ground, debts[best].car, range(frame, frame + 1), corners, np.inf, _OBJECT_TOLERANCE
-            ):
-                self._on_objects += 1
-                yield Pair(debts.pop(best).car, self._sample(ground, *place, score=other["score"]))
+            if Matching.on_object_fills <= fills[best] <= 1 / Matching.on_object_fills:
+                width, height = asking[best].size_wh
+                (left, right), (top, bottom) = sorted((int(x0), int(x1) - width)), sorted((int(y0), int(y1) - height))
+                place = ([int(other["t_us"])], (left, top, right, bottom), Matching.on_object_cost)
+                if match := self._match(asking[best], *place, score=other["score"]):
+                    self._on_objects += 1
+                    del asking[best]
+                    yield match
 
-    def _ground(self, windows: Windows) -> _Ground:
-        # Vehicles move during a window, so their boxes of the frames before and after count too.
-        reach_us = max(self.settings.protocol.window_us // 2, FRAME_PERIOD_US)
-        masks, blocked = as_boxes(self.settings.sampling.masks), [as_boxes([])]
-        for box_us in windows.instants.tolist():
-            near = self.scene.between(box_us - reach_us, box_us + reach_us)
-            vehicles = near["xyxy"][near["role"] != Role.OTHER] + np.array([-1, -1, 1, 1]) * _CLEARANCE
-            blocked.append(np.vstack([vehicles, masks]))
-        return _Ground(windows, np.vstack(blocked), np.cumsum([len(boxes) for boxes in blocked]))
-
-    def _place(
-        self, ground: _Ground, car: Sample, frames: range, corners: CropBox, rows_off: float, tolerance: float
-    ) -> tuple[int, CropBox] | None:
+    def _match(
+        self, request: Request, instants: list[int], corners: CropBox, most_cost: float, score: float | None = None
+    ) -> Match | None:
         """The best place whose top left corner lies within `corners`, ends included."""
-        windows, (width, height) = ground.windows, car.size_wh
-        xs = np.arange(max(corners[0], 0), min(corners[2], windows.recording.width - width) + 1)
-        ys = np.arange(max(corners[1], 0), min(corners[3], windows.recording.height - height) + 1)
-        step = max(_GRID_STEP, windows.recording.width // 100)
-        xs, ys = (each[self._random.integers(step) % max(len(each), 1) :: step].copy() for each in (xs, ys))
-        nearby = [box for number in range(windows.number - 1, windows.number + 2) for box in self._taken[number]]
-        frame, x, y = best_place(
-            windows.sums,
-            windows.instants,
-            self._random.permutation(np.arange(frames.start, frames.stop)),
-            xs,
-            ys,
-            np.abs(ys - car.xyxy[1]) / rows_off,
-            (width, height, car.events, self.settings.protocol.min_events, self.settings.step_us),
-            ground.blocked,
-            ground.starts,
-            np.array(nearby, np.int64).reshape(-1, 5),
-            tolerance,
+        if not instants:
+            return None
+        search, (width, height) = self._search(request, corners), request.size_wh
+        if score is not None:  # a person or a sign stands where it stands
+            search.row_costs[:] = 0
+        best = None
+        for box_us in instants:
+            window = self._windows.by_instant[box_us]
+            clear_of = self._blocked[box_us], self._copies[box_us]
+            cost, x, y = best_place(search, window.sums, window.cell, window.noise, *clear_of, most_cost)
+            # The search works on whole cells, and cannot tell bare noise.
+            if x >= 0 and window.real_events(xyxy := (x, y, x + width, y + height)) >= request.min_events:
+                if window.is_seen(xyxy):
+                    best, most_cost = (window, xyxy), cost
+                if most_cost < _CLOSE_ENOUGH:
+                    break
+        if best is None:
+            return None
+        window, xyxy = best
+        self._taken[self._windows.number].append((window.box_us, xyxy))
+        for t_us in self._copies:
+            if abs(t_us - window.box_us) < self.settings.step_us:
+                self._copies[t_us] = np.vstack([self._copies[t_us], xyxy])
+        gap = _gap_to_vehicles(xyxy, self.scene.tracked_at(window.box_us))
+        ratios = np.divide(window.statistics(xyxy)[:2], request.statistics[:2])
+        sample = self._windows.sample(BACKGROUND, window.box_us, xyxy, score=score, vehicle_gap=gap)
+        return Match(request, sample, float(np.exp(np.abs(np.log(ratios)).max())))
+
+    def _search(self, request: Request, corners: CropBox) -> Search:
+        cell = next(iter(self._windows.by_instant.values())).cell
+        columns, rows = (
+            np.arange(
+                -(-max(corners[axis], 0) // cell), min(corners[axis + 2], side - request.size_wh[axis]) // cell + 1
+            )
+            for axis, side in enumerate(self.recording.sensor_wh)
         )
-        return None if frame < 0 else (int(windows.instants[frame]), (x, y, x + width, y + height))
+        row_costs = np.abs(rows * cell / self.recording.height - request.row) / Matching.row_tolerance
+        order = np.argsort(row_costs, kind="stable")
+        wanted = tuple(request.statistics), Matching.tolerances, float(request.min_events)
+        return Search(*request.size_wh, *wanted, columns, rows[order], row_costs[order])  # type: ignore[arg-type]
 
-    def _sample(self, ground: _Ground, box_us: int, xyxy: CropBox, score: float | None = None) -> Sample:
-        self._taken[ground.windows.number].append((*xyxy, box_us))
-        gap = _gap_to_vehicles(xyxy, self.scene.between(box_us, box_us))
-        return ground.windows.sample(BACKGROUND, box_us, xyxy, score=score, vehicle_gap=gap)
+    def _vehicles(self, box_us: int, moving: dict[int, Boxes]) -> Boxes:
+        """The boxes to keep clear of. Vehicles move during a window, so those of the frames around it count too."""
+        reach_us = max(self.settings.protocol.window_us // 2, FRAME_PERIOD_US)
+        near = self.scene.between(box_us - reach_us, box_us + reach_us)
+        boxes = np.vstack([near["xyxy"][near["role"] != Role.OTHER], moving.get(box_us, as_boxes([]))])
+        clearance = np.array([-1, -1, 1, 1]) * round(Matching.clearance * self.recording.width)
+        return np.vstack([boxes + clearance, as_boxes(self.settings.sampling.masks)])
+
+    def _taken_near(self, box_us: int) -> Boxes:
+        near = (each for number in range(-1, 2) for each in self._taken[box_us // PIECE_US + number])
+        return as_boxes([xyxy for t_us, xyxy in near if abs(t_us - box_us) < self.settings.step_us])
 
 
-def _gap_to_vehicles(xyxy: CropBox, objects: Objects) -> float | None:
-    vehicles = objects["xyxy"][objects["role"] <= Role.DOUBTFUL]
-    gaps = np.maximum(vehicles[:, :2] - xyxy[2:], xyxy[:2] - vehicles[:, 2:]).max(axis=1)
+def _gap_to_vehicles(xyxy: CropBox, vehicles: Objects) -> float | None:
+    gaps = np.maximum(vehicles["xyxy"][:, :2] - xyxy[2:], xyxy[:2] - vehicles["xyxy"][:, 2:]).max(axis=1)
     return float(gaps.min()) if len(gaps) else None

@@ -1,81 +1,72 @@
-"""The compiled search for the place whose row and event count come closest to a car's."""
+"""The compiled search for the place whose row and statistics come closest to a car's."""
+
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from annotate.labelling.sampling.windows import Sum, cell_statistics, cell_sum
 from ncars_tools.boxes import Boxes
 from ncars_tools.protocol import CropBox
 
-# A count that is off by this share costs 1. That cost is squared: a classifier sees the events, but not the row.
-_EVENTS_OFF = 0.07
-_CLOSE_ENOUGH = 0.5
 _NEAR_COPY_IOU = 0.4
+
+
+class Search(NamedTuple):
+    """What is looked for. Places are top left corners, in cells: each of `columns` in each of `rows`.
+
+    A place costs its row's `row_costs`, which ascend, plus the squared differences between its statistics and
+    `wanted`, each in units of its `tolerances`.
+    """
+
+    width: int
+    height: int
+    wanted: tuple[float, float, float, float, float]
+    tolerances: tuple[float, float, float, float, float]
+    min_events: float
+    columns: NDArray[np.int64]
+    rows: NDArray[np.int64]
+    row_costs: NDArray[np.float64]
 
 
 @njit(cache=True, nogil=True)
 def best_place(
-    sums: NDArray[np.int32],
-    instants: NDArray[np.int64],
-    frames: NDArray[np.int64],
-    xs: NDArray[np.int64],
-    ys: NDArray[np.int64],
-    row_costs: NDArray[np.float64],
-    wanted: tuple[int, int, int, int, int],
-    blocked: Boxes,
-    starts: NDArray[np.int64],
-    taken: NDArray[np.int64],
-    tolerance: float,
-) -> tuple[int, int, int]:
-    """Frame and top left corner of the cheapest place below `tolerance`; the frame is -1 if there is none.
+    search: Search, sums: NDArray[np.float64], cell: int, noise: float, blocked: Boxes, taken: Boxes, most_cost: float
+) -> tuple[float, int, int]:
+    """The cost and the top left pixel of the cheapest place in one window; that is -1, -1 if none is below `most_cost`.
 
-    `sums` has each frame's summed-area table. A place touches none of `blocked[starts[frame] : starts[frame + 1]]`,
-    and is no near-copy of a row of `taken` (box, then time). `frames` are tried in turn until one is close enough.
+    A place touches none of `blocked`, is no near-copy of one of `taken`, and lies where the frame source reaches.
     """
-    width, height, events, min_events, step_us = wanted
-    best, best_cost = (-1, 0, 0), tolerance
-    nearest_rows = np.argsort(row_costs)
-    for frame in frames:
-        vehicles = blocked[starts[frame] : starts[frame + 1]]
-        copies = taken[np.abs(taken[:, 4] - instants[frame]) < step_us]
-        for row in nearest_rows:
-            if row_costs[row] >= best_cost:
-                break
-            crop = (width, ys[row], ys[row] + height, events, min_events)
-            x, cost = _best_in_row(sums[frame], xs, crop, vehicles, copies, best_cost - row_costs[row])
-            if x >= 0:
-                best, best_cost = (frame, x, ys[row]), row_costs[row] + cost
-        if best_cost < _CLOSE_ENOUGH:
+    width, height, wanted, tolerances = search.width, search.height, search.wanted, search.tolerances
+    across, down = max(round(width / cell), 1), max(round(height / cell), 1)
+    scale, noise = width * height / (across * down * cell**2), noise * width * height
+    best_cost, best_x, best_y = most_cost, -1, -1
+    for place, row in enumerate(search.rows):
+        if search.row_costs[place] >= best_cost:
             break
-    return best
-
-
-@njit(cache=True, nogil=True)
-def _best_in_row(
-    sums: NDArray[np.int32],
-    xs: NDArray[np.int64],
-    crop: tuple[int, int, int, int, int],
-    vehicles: Boxes,
-    copies: NDArray[np.int64],
-    tolerance: float,
-) -> tuple[int, float]:
-    width, y0, y1, events, min_events = crop
-    # Most places are ruled out by their count alone, with no division.
-    off = min(np.sqrt(tolerance) * _EVENTS_OFF / 2, 0.999)
-    least, most = max(int(events * (1 - off) / (1 + off)), min_events), int(events * (1 + off) / (1 - off))
-    best_x, best_cost, blocked_until = -1, tolerance, 0.0
-    for x in xs:
-        left, right, top, bottom = np.uint32(x), np.uint32(x + width), np.uint32(y0), np.uint32(y1)
-        count = sums[bottom, right] - sums[bottom, left] - sums[top, right] + sums[top, left]
-        if (count >= least) & (count <= most) & (x >= blocked_until):
-            cost = (2 * (count - events) / ((count + events) * _EVENTS_OFF)) ** 2
-            if cost < best_cost:
-                vehicle = _first_overlap((x, y0, x + width, y1), vehicles, 0.0)
-                if vehicle >= 0:
-                    blocked_until = vehicles[vehicle, 2]
-                elif _first_overlap((x, y0, x + width, y1), copies, _NEAR_COPY_IOU) < 0:
-                    best_x, best_cost = x, cost
-    return best_x, best_cost
+        # Most places are ruled out by their count alone, with no division.
+        factor = np.exp(min(np.sqrt(best_cost - search.row_costs[place]) * tolerances[0], 20.0))
+        least, most = (max(wanted[0] / factor, search.min_events) + noise) / scale, (wanted[0] * factor + noise) / scale
+        blocked_until = 0.0
+        for column in search.columns:
+            count = cell_sum(sums, Sum.EVENTS.value, column, row, across, down)
+            if (count < least) | (count > most) | (column * cell < blocked_until):
+                continue
+            x, y = column * cell, row * cell
+            box = (x, y, x + width, y + height)
+            found, cost = cell_statistics(sums, column, row, across, down, scale, noise), search.row_costs[place]
+            for i in range(len(found)):
+                difference = found[i] - wanted[i]
+                cost += (difference / tolerances[i]) ** 2 / (found[i] * wanted[i] if i < 2 else 1.0)
+            if cost >= best_cost or cell_sum(sums, Sum.UNSEEN.value, column, row, across, down) > 0:
+                continue
+            vehicle = _first_overlap(box, blocked, 0.0)
+            if vehicle >= 0:
+                blocked_until = blocked[vehicle, 2]
+            elif _first_overlap(box, taken, _NEAR_COPY_IOU) < 0:
+                best_cost, best_x, best_y = cost, x, y
+    return best_cost, best_x, best_y
 
 
 @njit(cache=True, nogil=True)

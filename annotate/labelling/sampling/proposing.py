@@ -1,52 +1,111 @@
 """The last stage: a scene's samples are chosen."""
 
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import chain, cycle, islice
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from annotate.labelling.sampling.backgrounds import Backgrounds, Pair, without_leak
+from annotate.labelling.sampling.backgrounds import Backgrounds, Match, Request, without_leak
+from annotate.labelling.sampling.movers import moving_things, unexplained
 from annotate.labelling.sampling.positives import Positives
 from annotate.labelling.sampling.windows import Windows
+from annotate.labelling.thresholds import Matching
 from annotate.project import Project, Recording, Sample
 from annotate.project.pieces import PIECE_US
-from annotate.scene import Scene
+from annotate.scene import Objects, Scene
+from ncars_tools.boxes import Boxes
 from ncars_tools.parallel import ordered_map
 from ncars_tools.progress import progress
+from ncars_tools.protocol import BACKGROUND, Rule
 
-_EXTRA_PIECES = 12  # read once more, for the backgrounds still owed at the end
-_DETECTED_MARGIN = 0.05
+Piece = tuple[Windows, dict[int, Boxes]]  # with its moving things
 
 
 class Proposals(NamedTuple):
-    """The samples of a run in the order of time, and what to add to its recording's `details`."""
+    """A run's samples in the order of time, what to add to its recording's `details`, and the unexplained movers."""
 
     samples: list[Sample]
     details: dict[str, Any]
+    movers: Objects
 
 
 def propose(project: Project, recording: Recording, scene: Scene, jobs: int | None = None) -> Proposals:
-    """Cut a recording's samples from a scene, by the settings of its run. Nothing is written."""
-    positives = Positives(scene, recording, recording.settings, _DETECTED_MARGIN if recording.run.detector else 0)
-    backgrounds = Backgrounds(scene, recording.settings)
-    protocol = recording.settings.protocol
-    whole = recording.whole_windows(protocol)
-    instants = np.array([t for t in scene.instants.tolist() if t in whole and not recording.repeats(t, protocol)], int)
-    numbers = np.unique(scene.instants // PIECE_US).tolist()
-    read = partial(Windows.read, project, recording, instants)
-
-    pairs: list[Pair] = []
+    """Cut samples at the instants of a scene, by the settings of the recording's run. Nothing is written."""
+    positives, backgrounds = Positives(scene, recording), Backgrounds(scene, recording)
+    numbers, read = _piece_numbers(scene), partial(_read_piece, project, recording, scene)
+    matches: list[Match] = []
+    things: dict[int, Boxes] = {}
     pieces = ordered_map(read, numbers, jobs=jobs)
-    for windows in progress(pieces, "Sampling", total=len(numbers), unit="s", unit_scale=PIECE_US / 1e6):
-        pairs += backgrounds.take(windows, positives.take(windows))
-    for number in islice(cycle(reversed(numbers)), _EXTRA_PIECES):
-        if backgrounds.owed:
-            pairs += backgrounds.take(read(number), [])
-    pairs += [Pair(debt.car, None) for debt in backgrounds.owed]
-    kept = pairs if recording.settings.sampling.dense else without_leak(pairs)
-    positives.dropped["no background as busy"] = len(pairs) - len(kept)
-    samples = sorted(filter(None, chain(*kept)), key=lambda sample: (sample.box_us, sample.xyxy))
+    pieces_bar = progress(pieces, "Sampling", total=len(numbers), unit="s", unit_scale=PIECE_US / 1e6, delay=1)
+    for windows, moving in pieces_bar:
+        cars = positives.take(windows)
+        matches += backgrounds.take(windows, moving, (Request.of(car, windows) for car in cars))
+        things |= moving
+    matches += _serve_waiting(backgrounds, read, numbers, jobs)
 
-    details = {"dropped": dict((+positives.dropped).most_common()), "backgrounds_short": 2 * len(kept) - len(samples)}
-    return Proposals(samples, details)
+    kept = matches if recording.settings.sampling.dense else without_leak(matches)
+    for match in set(matches) - set(kept):
+        assert match.request.car
+        positives.dropped[match.request.car.label][Rule.NO_BACKGROUND] += 1
+    details = positives.details() | {
+        "poor_backgrounds": sum(match.is_poor for match in kept),
+        "backgrounds_short": len(backgrounds.waiting),
+        "backgrounds_wanted": [request.to_json() for request in backgrounds.waiting],
+    }
+    requests = [*(match.request for match in kept), *backgrounds.waiting]
+    samples = [*(request.car for request in requests if request.car), *(match.background for match in kept)]
+    samples.sort(key=lambda sample: (sample.box_us, sample.xyxy))
+    min_side = min(rules.min_height for rules in recording.settings.protocols_of(BACKGROUND))
+    return Proposals(samples, details, unexplained(things, scene, min_side))
+
+
+def cut_for_others(
+    project: Project,
+    lender: Recording,
+    scene: Scene,
+    taken: Sequence[Sample],
+    requests: list[Request],
+    jobs: int | None,
+) -> tuple[list[Match], list[Request]]:
+    """Backgrounds from `lender`, besides those `taken`, for another recording's cars; and the requests that remain."""
+    backgrounds, numbers = Backgrounds(scene, lender, taken), _piece_numbers(scene)
+    if not numbers or not requests:
+        return [], requests
+    # Spread over the recording, but without reading all of a long one for a few samples.
+    count = min(max(len(requests) // Matching.lent_per_piece, Matching.extra_pieces), len(numbers))
+    chosen = [numbers[place * len(numbers) // count] for place in range(count)]
+    matches: list[Match] = []
+    for place, piece in enumerate(ordered_map(partial(_read_piece, project, lender, scene), chosen, jobs=jobs)):
+        # Any place will do in the end, and the best of a piece is nearly as good as the best of all.
+        matches += backgrounds.take(*piece, [replace(request, most_cost=np.inf) for request in requests[place::count]])
+    return matches, list(backgrounds.waiting)
+
+
+def _piece_numbers(scene: Scene) -> list[int]:
+    return np.unique(scene.instants // PIECE_US).tolist()
+
+
+def _read_piece(project: Project, recording: Recording, scene: Scene, number: int) -> Piece:
+    protocol = recording.settings.protocol
+    own = scene.instants[slice(*np.searchsorted(scene.instants, [number * PIECE_US, (number + 1) * PIECE_US]))]
+    usable = [t for t in own.tolist() if t in recording.whole_windows(protocol) and not recording.repeats(t, protocol)]
+    windows = Windows.read(project, recording, number, np.array(usable, np.int64))
+    return windows, moving_things(windows, scene)
+
+
+def _serve_waiting(
+    backgrounds: Backgrounds, read: Callable[[int], Piece], numbers: list[int], jobs: int | None
+) -> Iterator[Match]:
+    """Go through some pieces once more, the last first, for the cars that still wait."""
+    numbers = list(islice(cycle(reversed(numbers)), Matching.extra_pieces))
+    pieces, kept = ordered_map(read, dict.fromkeys(numbers), jobs=jobs), dict[int, Piece]()
+    for place, number in enumerate(numbers):
+        if not backgrounds.waiting:
+            return
+        piece = kept.get(number) or next(pieces)
+        if number in numbers[place + 1 :]:
+            kept[number] = piece
+        yield from backgrounds.take(*piece, [])

@@ -6,12 +6,29 @@ from numpy.typing import NDArray
 
 from ncars_tools.boxes import Boxes
 
-_BOX_MEMORY = 0.75
+# A row for each frame of a track: whether the detector `looked` at it, the detection (a miss scores 0), and the move
+# that leads from the frame before into it.
+HISTORY_DTYPE = np.dtype(
+    [
+        ("t_us", np.int64),
+        ("xyxy", float, 4),
+        ("score", float),
+        ("scale", float, 4),
+        ("shift", float, 4),
+        ("likeness", float),
+        ("looked", bool),
+    ],
+    align=True,
+)
+History = NDArray[np.void]
+
+_BOX_MEMORY = 0.75  # what is left of a box's weight after one frame
 _SCORE_MEMORY = 0.9
-_SCORE_PRIOR = 0.5  # a lone detection, however confident, pools to at most 2/3
+_SCORE_PRIOR = 0.5  # among looks at every frame, a lone detection pools to at most 2/3, however confident
+_MOST_FRAMES_A_LOOK = 4  # beyond this, a lone detection would be believed outright
 _MISS_MASS = 0.1  # a miss says little: detectors lose plain cars for many frames on end
-_BORDER = 1.5
-_BORDER_WEIGHT = 0.1
+_BORDER = 0.005  # of the sensor's width
+_BORDER_WEIGHT = 0.1  # an edge that the border cuts off says little of where the object's is
 
 
 @njit(cache=True, nogil=True)
@@ -24,26 +41,18 @@ def carry(box: NDArray[np.float64], scale: NDArray[np.float64], shift: NDArray[n
 
 @njit(cache=True, nogil=True)
 def _on_border(box: NDArray[np.float64], edge: int, limits: Boxes) -> bool:
-    return box[edge] < _BORDER if edge < 2 else box[edge] > limits[edge] - _BORDER
+    return (box[edge] if edge < 2 else limits[edge] - box[edge]) < _BORDER * limits[0]
 
 
 @njit(cache=True, nogil=True)
-def smooth(
-    seen: Boxes,
-    scores: NDArray[np.float64],
-    scale: NDArray[np.float64],
-    shift: NDArray[np.float64],
-    likeness: NDArray[np.float64],
-    limits: Boxes,
-    stride: int,
-) -> tuple[Boxes, NDArray[np.float64]]:
-    """Each frame's box and pooled score. Row `i` of the moves leads from frame `i - 1` to `i`; a miss scores 0.
+def smooth(history: History, limits: Boxes, frames_a_look: float) -> tuple[Boxes, NDArray[np.float64]]:
+    """Each frame's box and pooled score.
 
     Every detection is carried along the moves to every frame, and counts for less with each step, the more so where
-    the object changed its look. `limits` is the sensor's width, height, width, height, and the detector saw every
-    `stride`-th frame.
+    the object changed its look. `limits` is the sensor's width, height, width, height. The detector looked once in
+    `frames_a_look` periods of 100 ms.
     """
-    count = len(scores)
+    count = len(history)
     edge_sums, edge_weights = np.zeros((count, 4)), np.zeros((count, 4))
     evidence, mass = np.zeros(count), np.zeros(count)
     for forwards in (True, False):
@@ -51,24 +60,26 @@ def smooth(
         for step in range(count):
             i = step if forwards else count - 1 - step
             if step:
-                move = i if forwards else i + 1
+                move = history[i if forwards else i + 1]
                 if forwards:
-                    carry(box, scale[move], shift[move], limits)
+                    carry(box, move["scale"], move["shift"], limits)
                 else:
-                    carry(box, 1 / scale[move], -shift[move] / scale[move], limits)
-                weights *= _BOX_MEMORY * max(likeness[move], 0.1)
-                carried_evidence *= _SCORE_MEMORY * likeness[move]
-                carried_mass *= _SCORE_MEMORY * likeness[move]
+                    carry(box, 1 / move["scale"], -move["shift"] / move["scale"], limits)
+                weights *= _BOX_MEMORY * max(move["likeness"], 0.1)
+                carried_evidence *= _SCORE_MEMORY * move["likeness"]
+                carried_mass *= _SCORE_MEMORY * move["likeness"]
             # Both directions pass through frame i, so each takes half of its detection.
+            seen, score = history[i]["xyxy"], history[i]["score"]
             for edge in range(4):
-                weight = scores[i] ** 2 * (_BORDER_WEIGHT if _on_border(seen[i], edge, limits) else 1.0)
-                edge_sums[i, edge] += weights[edge] * box[edge] + weight / 2 * seen[i, edge]
+                weight = score**2 * (_BORDER_WEIGHT if _on_border(seen, edge, limits) else 1.0)
+                edge_sums[i, edge] += weights[edge] * box[edge] + weight / 2 * seen[edge]
                 edge_weights[i, edge] += weights[edge] + weight / 2
                 if weight:
                     weights[edge] += weight
-                    box[edge] += (seen[i, edge] - box[edge]) * weight / weights[edge]
-            evidence[i] += carried_evidence + scores[i] ** 2 / 2
-            mass[i] += carried_mass + max(scores[i], _MISS_MASS / stride) / 2
-            carried_evidence += scores[i] ** 2
-            carried_mass += max(scores[i], _MISS_MASS / stride)
-    return edge_sums / edge_weights, evidence / (mass + _SCORE_PRIOR / stride)
+                    box[edge] += (seen[edge] - box[edge]) * weight / weights[edge]
+            own_mass = max(score, _MISS_MASS * history[i]["looked"])
+            evidence[i] += carried_evidence + score**2 / 2
+            mass[i] += carried_mass + own_mass / 2
+            carried_evidence += score**2
+            carried_mass += own_mass
+    return edge_sums / edge_weights, evidence / (mass + _SCORE_PRIOR / min(frames_a_look, _MOST_FRAMES_A_LOOK))
