@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.tree import DecisionTreeClassifier
 
 _Z = 1.959964
-# A cell of the grid of sizes holds about this many samples of each class, and has at most this many rows and columns.
-_CELL_SAMPLES, _MOST_CELLS_ACROSS = 8, 16
+_CELL_SAMPLES_PER_CLASS = 5
 _FEWEST_BALANCED_SAMPLES = 10
 
 
@@ -68,26 +68,17 @@ def holm(p_values: Sequence[float]) -> list[float]:
 def size_balancing_weights(sizes_wh: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.float64] | None:
     """A weight for each sample, such that every class weighs the same among crops of like size and shape.
 
-    The crops are sorted into bands of height, and each band into cells by width, all equally full. In a cell each
-    class gets the weight of the rarest, so a cell that lacks a class counts for nothing. The result is None if that
-    leaves next to nothing, or if there is only one class.
+    A decision tree on width, height and their ratio cuts the crops into small cells, wherever that tells the classes
+    apart. In a cell each class gets the weight of the rarest, so a cell that lacks a class counts for nothing. The
+    result is None if that leaves next to nothing, or if there is only one class.
     """
     classes, targets = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
         return None
-    across = int(np.clip(np.sqrt(len(labels) / len(classes) / _CELL_SAMPLES), 2, _MOST_CELLS_ACROSS))
-    bands = _equal_bins(sizes_wh[:, 1], across)
-    cells = bands * across
-    for band in np.unique(bands):
-        cells[bands == band] += _equal_bins(sizes_wh[bands == band, 0], across)
-    counts = np.zeros((across**2, len(classes)))
+    columns = np.column_stack([sizes_wh, sizes_wh[:, 0] / np.maximum(sizes_wh[:, 1], 1)])
+    tree = DecisionTreeClassifier(min_samples_leaf=_CELL_SAMPLES_PER_CLASS * len(classes), random_state=0)
+    cells = tree.fit(columns, targets).apply(columns)
+    counts = np.zeros((cells.max() + 1, len(classes)))
     np.add.at(counts, (cells, targets), 1)
     weights = counts.min(axis=1)[cells] / counts[cells, targets]
     return weights if weights.sum() >= _FEWEST_BALANCED_SAMPLES else None
-
-
-def _equal_bins(values: NDArray[Any], count: int) -> NDArray[np.intp]:
-    """Each value's bin by its rank. Equal values share one."""
-    ordered = np.sort(values)
-    twice_rank = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, side="right")
-    return twice_rank * count // (2 * len(values))
