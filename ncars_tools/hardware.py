@@ -6,10 +6,10 @@ Importing this module does not load PyTorch.
 import logging
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from threadpoolctl import ThreadpoolController
 
@@ -19,10 +19,6 @@ if TYPE_CHECKING:
     import torch
 
 log = logging.getLogger(__name__)
-
-_lock = threading.Lock()
-_limits: list[int] = []  # those in force in any thread, the latest last
-_unlimited: dict[str, int] = {}  # each library's count before the first of them
 
 
 def best_device(name: str | None = None) -> "torch.device":
@@ -56,41 +52,33 @@ def fast_bfloat16() -> bool:
 def limit_threads(count: int | None) -> Iterator[None]:
     """Let PyTorch, BLAS and OpenMP use `count` threads, or with None as many as they do now.
 
-    It reaches only the libraries that are already loaded. It may be nested, and entered by several threads at once.
-    Threads that each work under a limit of 1 are faster than one task split across cores, and their results do not
-    depend on how many there are.
+    It reaches only the libraries that are already loaded. It may be nested, and entered by several threads at once;
+    BLAS has one count for the whole process, which only the main thread changes. Threads that each work under a limit
+    of 1 are faster than one task split across cores, and their results do not depend on how many there are.
     """
     if count is None:
         yield
         return
-    with _lock:
-        _limits.append(count)
-        _apply_limits()
+    which = None if threading.current_thread() is threading.main_thread() else "openmp"
+    with _torch_threads(count), _libraries(len(sys.modules)).limit(limits=count, user_api=which):
+        yield
+
+
+@contextmanager
+def _torch_threads(count: int) -> Iterator[None]:
+    torch = sys.modules.get("torch")
+    # Setting the count, even to the same, empties PyTorch's cache of convolutions.
+    if torch is None or not hasattr(torch, "get_num_threads") or (before := torch.get_num_threads()) == count:
+        yield
+        return
+    torch.set_num_threads(count)
     try:
         yield
     finally:
-        with _lock:
-            del _limits[-1 - _limits[::-1].index(count)]
-            _apply_limits()
-
-
-def _apply_limits() -> None:
-    pools = _thread_pools(len(sys.modules))
-    for name, (get_count, _) in pools.items():
-        _unlimited.setdefault(name, get_count())
-    for name, (get_count, set_count) in pools.items():
-        wanted = _limits[-1] if _limits else _unlimited[name]
-        if get_count() != wanted:  # setting PyTorch's, even to the same, empties its cache of convolutions
-            set_count(wanted)
-    # OpenMP's count is each thread's own. A worker may have been left at a limit, and must not be asked afresh.
-    if not _limits and threading.current_thread() is threading.main_thread():
-        _unlimited.clear()
+        torch.set_num_threads(before)
 
 
 @lru_cache(1)
-def _thread_pools(modules_loaded: int) -> dict[str, tuple[Callable[[], int], Callable[[int], Any]]]:
+def _libraries(modules_loaded: int) -> ThreadpoolController:
     """Finding the libraries takes longer than classifying a sample, so it is done again only after an import."""
-    torch: Any = sys.modules.get("torch")
-    pools = {"torch": (torch.get_num_threads, torch.set_num_threads)} if hasattr(torch, "set_num_threads") else {}
-    libraries = ThreadpoolController().lib_controllers
-    return pools | {library.filepath: (library.get_num_threads, library.set_num_threads) for library in libraries}
+    return ThreadpoolController()

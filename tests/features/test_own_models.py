@@ -2,8 +2,10 @@
 
 import csv
 import json
+import re
 import shutil
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -213,3 +215,10 @@ def test_defaults_follow_the_dataset_s_window_size_and_classes():
     large = {"preset": "ncars", "canvas_wh": (360, 300)}
     assert [made(name, **large).cell_size for name in ("hats", "hats-tuned", "dts-snn")] == [30] * 3
     assert made("gabor-snn", **large).neurons == made("gabor-snn").neurons
+
+
+def test_the_manual_s_pytorch_model_runs_as_the_manual_says(run, tmp_path):
+    page = (Path(__file__).parents[2] / "docs/evaluating.md").read_text("utf-8")
+    (tmp_path / "mine.py").write_text(re.search(r"`mine.py`:\s+```python\n(.*?)```", page, re.DOTALL)[1])
+    summary = run("--method", "mine:TinyNet", "--epochs", 5, "--seeds", 2, "--jobs", 1)
+    assert (summary["accuracy"], summary["auc"]) == (1, 1)
