@@ -103,7 +103,7 @@ def _shortcuts(rows: list[Row], shortcuts: Shortcuts | None) -> list[str]:
         return ["## Shortcuts", "`shortcut_accuracy` was not measured: it needs two classes, in more than one group."]
     parts = [
         "## Shortcuts",
-        f"`shortcut_accuracy` is {shortcuts.accuracy:.1%}. {shortcuts.sentence()}",
+        f"{shortcuts.sentence()} `ncars check` gives this figure as `shortcut_accuracy`.",
         _table(
             ["statistic", "accuracy alone"], ([name, f"{share:.1%}"] for name, share in shortcuts.by_statistic.items())
         ),

@@ -55,7 +55,7 @@ class ExportSummary:
 
 
 @overload
-def export(
+def export(  # type: ignore[overload-overlap]
     project: Project | Location, out: Location, format: Literal["verdicts"], *, replace: bool = False
 ) -> WrittenVerdicts: ...
 
@@ -100,7 +100,8 @@ def export(  # type: ignore[misc]
         frames: list[detection.Frame] = []
         if format in detection.FORMATS:
             frames, selection = detection.select_frames(project, selection, need_images=format != "boxes")
-        crops, names, shortcuts = Crops(project, selection), [], None
+        crops, shortcuts = Crops(project, selection), None
+        names: list[memory.FileName] = []
 
         # Before the dataset appears, so that there is never one whose splits and names the project has forgotten.
         with staged_output(

@@ -41,7 +41,7 @@ class Shortcuts:
     """What trivial statistics predict.
 
     Attributes:
-        accuracy: that of boosted trees that see all the statistics.
+        accuracy: that of boosted trees that see all the statistics, or one that clearly does better alone.
         majority: that of always naming the commonest class.
         by_statistic: that of each statistic alone.
         scored_on: "test", or "folds" where there was no test split with two classes.
@@ -89,7 +89,7 @@ def sample_statistics(events: Events, size_wh: tuple[int, int] | None = None) ->
     if not (count := len(events)):
         return size + (0.0,) * (len(COLUMNS) - len(size))
     pixels = np.sort(events["y"].astype(np.int32) << 16 | events["x"])
-    active = 1 + np.count_nonzero(pixels[1:] != pixels[:-1])
+    active = 1 + int(np.count_nonzero(pixels[1:] != pixels[:-1]))
     times = events["t"].astype(np.float64)
     times -= times.min()
     mean = times.sum() / count
@@ -124,7 +124,11 @@ def find_shortcuts(
 
     by_statistic = {statistic: accuracy(names) for statistic, names in STATISTICS.items()}
     scored_on = "test" if np.array_equal(np.any(folds, axis=0), is_test) and len(folds) == 1 else "folds"
-    return Shortcuts(accuracy(COLUMNS), _majority(targets, folds), by_statistic, scored_on)
+    together, majority, best_alone = accuracy(COLUMNS), _majority(targets, folds), max(by_statistic.values())
+    # The others can distract the trees from one statistic. But the best of five is also the luckiest, so it counts
+    # only where its lead is beyond luck.
+    is_clear = together > majority + _MARGIN or best_alone > majority + 2 * _MARGIN
+    return Shortcuts(max(together, best_alone) if is_clear else together, majority, by_statistic, scored_on)
 
 
 def revealing_columns(rows: Sequence[Mapping[str, str]]) -> dict[str, float]:
@@ -216,9 +220,10 @@ def _one_tree(leaf_samples: int) -> Any:
 
 
 def _as_numbers(cells: list[str]) -> Statistics:
-    """A column's cells by rank: as numbers where all are, and an empty cell first."""
+    """A column's cells by rank: as numbers where all are, and an empty cell far below them all."""
     try:
         keys: list[Any] = [float(cell or "-inf") for cell in cells]
     except ValueError:
         keys = cells
-    return np.unique(keys, return_inverse=True)[1].astype(np.float64)[:, None]
+    ranks = np.unique(keys, return_inverse=True)[1]
+    return np.where(list(map(bool, cells)), ranks, -2.0 * len(cells))[:, None]

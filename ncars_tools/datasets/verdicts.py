@@ -67,12 +67,43 @@ class Corrections:
     counts: Counter[str]
 
 
-def encode_verdicts(verdicts: Iterable[Verdict]) -> bytes:
-    return encode_table([_as_row(verdict) for verdict in verdicts])
+@dataclass(frozen=True)
+class Line:
+    """A line of a verdicts file, whose cells are asked for by their column's key."""
+
+    row: tables.Row
+    columns: dict[str, int]
+
+    @property
+    def reviewer(self) -> str:
+        """A file that names nobody speaks under its own name."""
+        return self.text("reviewer") or Path(str(self.row.source)).stem
+
+    def text(self, name: str) -> str:
+        return plain_cell(self.row.text(self.columns[name])) if name in self.columns else ""
+
+    def whole(self, name: str) -> int | None:
+        number = self.row.number(self.columns[name], name, whole=True) if self.text(name) else None
+        if number is not None and abs(number) >= 2**62:
+            raise self.row.error(f"{name} is too large. Correct or delete the row.")
+        return None if number is None else int(number)
+
+
+def encode_verdicts(verdicts: Iterable[Verdict], other_rows: Iterable[Row] = ()) -> bytes:
+    """The file's content. `other_rows` are not about samples, and say in the column `about` what they are about."""
+    rows = [*map(_as_row, verdicts), *other_rows]
+    return encode_table(
+        [dict.fromkeys(("sample_id", "path", *_NEEDED), "") | row | {"version": str(VERSION)} for row in rows]
+    )
 
 
 def read_verdicts(path: str | PathLike[str]) -> list[Verdict]:
-    """Read a verdicts file. It needs the columns `verdict` and `label`, and `sample_id` or `path`."""
+    """The verdicts on samples in a file. It needs the columns `verdict` and `label`, and `sample_id` or `path`."""
+    return read_verdicts_file(path)[0]
+
+
+def read_verdicts_file(path: str | PathLike[str]) -> tuple[list[Verdict], list[Line]]:
+    """The verdicts on samples, and the lines that are about something else, which only a project can use."""
     path = Path(path).expanduser()
     try:
         table = tables.read_table(path, lambda keys: {*_NEEDED} <= {*keys} and bool({"sample_id", "path"} & {*keys}))
@@ -82,7 +113,15 @@ def read_verdicts(path: str | PathLike[str]) -> list[Verdict]:
             "Write one with `ncars export --format verdicts`."
         ) from None
     columns = {key: column for column, key in enumerate(table.keys)}
-    return [_from_row(row, columns) for row in table.rows if not (row.is_comment and row.width == 1)]
+    verdicts, others = [], []
+    for line in (Line(row, columns) for row in table.rows if not (row.is_comment and row.width == 1)):
+        if (line.whole("version") or VERSION) > VERSION:
+            raise line.row.error("it was written by a newer ncars-tools. Upgrade to read it.")
+        if line.text("about").lower() in ("", "sample"):
+            verdicts.append(_from_line(line))
+        else:
+            others.append(line)
+    return verdicts, others
 
 
 def apply_verdicts(dataset: Dataset, path: str | PathLike[str]) -> Corrections:
@@ -150,25 +189,15 @@ def _as_row(verdict: Verdict) -> Row:
         **box,
         "events": verdict.events,
         "box": verdict.box,
-        "version": VERSION,
+        "about": "sample",
     }
     return {column: "" if cell is None else str(cell) for column, cell in cells.items()}
 
 
-def _from_row(row: tables.Row, columns: dict[str, int]) -> Verdict:
-    def text(name: str) -> str:
-        return plain_cell(row.text(columns[name])) if name in columns else ""
-
-    def whole(name: str) -> int | None:
-        return int(row.number(columns[name], name, whole=True)) if text(name) else None
-
-    def is_set(name: str) -> bool:
-        if text(name).lower() not in _YES + _NO:
-            raise row.error(f"{name} must be 1 or 0, but it is {text(name)[:40]!r}.")
-        return text(name).lower() in _YES
-
-    if (whole("version") or VERSION) > VERSION:
-        raise row.error("it was written by a newer ncars-tools. Upgrade to read it.")
+def _from_line(line: Line) -> Verdict:
+    row, text, whole = line.row, line.text, line.whole
+    if text("seen").lower() not in _YES + _NO:
+        raise row.error(f"seen must be 1 or 0, but it is {text('seen')[:40]!r}.")
     if (verdict := text("verdict").lower()) not in ("accepted", "rejected"):
         raise row.error(f"the verdict must be accepted or rejected, but it is {verdict[:40]!r}.")
     if verdict == "accepted" and not text("label"):
@@ -176,13 +205,15 @@ def _from_row(row: tables.Row, columns: dict[str, int]) -> Verdict:
     if not (text("sample_id") or text("path")):
         raise row.error("it names no sample. Fill in its sample_id or its path.")
     box = [side for side in map(whole, _BOX) if side is not None]
+    if len(box) == len(_BOX) and min(box[2:]) < 1:
+        raise row.error("its width and height must be at least 1.")
     return Verdict(
         text("label") if verdict == "accepted" else None,
-        text("reviewer"),
+        line.reviewer,
         text("sample_id").lower(),
         text("path"),
         text("proposed"),
-        is_set("seen"),
+        text("seen").lower() in _YES,
         text("recording"),
         whole("box_us"),
         (box[0], box[1], box[0] + box[2], box[1] + box[3]) if len(box) == len(_BOX) else None,

@@ -19,7 +19,7 @@ n-cars_train/cars/obj_000004_td.dat;rejected;;bo
 def test_verdicts_come_back_as_they_were_written(tmp_path):
     verdicts = [
         Verdict("cars", "=Zoë, B", "s01", "", "background", False, "drive", 100_000, (1, 2, 41, 32), 600, "drawn"),
-        Verdict(None, path="a/b.dat"),
+        Verdict(None, "bo", path="a/b.dat"),
     ]
     write(tmp_path, {"v.csv": encode_verdicts(verdicts)})
     assert read_verdicts(tmp_path / "v.csv") == verdicts

@@ -83,7 +83,7 @@ def test_the_card_is_made_from_the_data(project, tmp_path):
     for fact in ("| cars | 7 | 7 | 14 |", "saw 7 of these samples (25.0%)", "0" * 64, "min_events = 500"):
         assert fact in card
     assert "| size | 50.0% |" in card  # each background has its car's size
-    assert "`shortcut_accuracy` is 100.0%" in card  # but fewer events
+    assert "alone predict 100.0% of the test labels" in card  # but fewer events
     assert "| track | 100.0% |" in card
     assert np.ptp(Image.open(tmp_path / "out/contact_sheet.png")) > 100
 

@@ -7,11 +7,14 @@ import pytest
 
 from annotate import Project, import_dataset, import_verdicts, outcomes
 from annotate.export import export
+from annotate.objects.editor import ObjectEditor, ObjectVerdict, Shown
+from annotate.objects.reviewed import read_scene
 from ncars_tools import Dataset, NcarsError
 from ncars_tools.datasets.changes import diff
 from ncars_tools.datasets.verdicts import apply_verdicts
 from tests.datasets.made import files_of, release_files, write
 from tests.export.projects import decide, manifest
+from tests.objects.street import CAR, FAINT, GHOST, TRUCK, label_street, true_box
 from tests.project.drawn import add_drawn_recording
 
 
@@ -117,15 +120,49 @@ def test_a_colleagues_review_comes_home(ncars, project, copy, tmp_path):
     assert "verdicts on 7 samples" in ncars("export", copy.folder, tmp_path / "v.csv", "--format", "verdicts")
 
     printed = ncars("import", tmp_path / "v.csv", "--project", project.folder)
-    assert "1 about another crop" in printed and "1 samples became disputed" in printed
+    assert "1 about another crop" in printed and "became disputed: 1" in printed
     assert states(project) == states(copy) | {
         disagreed.sample_id: ("disputed", "cars", disagreed.xyxy, True),
         moved_but_judged.sample_id: ("accepted", "cars", moved_but_judged.xyxy, True),
     }
     decide(project, [disagreed], role="ruling")
     settled = states(project)
-    assert "taken over" not in import_verdicts(tmp_path / "v.csv", project).counts
+    assert "taken over" not in import_verdicts(tmp_path / "v.csv", project).samples
     assert states(project) == settled
+
+
+def test_verdicts_on_objects_travel_with_their_boxes(tmp_path):
+    def objects(project):
+        scene = read_scene(project, project.recording("street"))
+        return {(each.state, each.name, each.boxes.tobytes()) for each in scene.objects()}, scene.complete_us
+
+    def judge(project, reviewer, number, **verdict):
+        ObjectEditor(project).judge(reviewer, [ObjectVerdict(Shown("street", number), **verdict)])
+
+    project = label_street(tmp_path)
+    judge(project, "ann", CAR)
+    copy = Project(shutil.copytree(project.folder, tmp_path / "copy"))
+    judge(copy, "bo", GHOST, reason="not an object")
+    judge(copy, "bo", FAINT)
+    editor = ObjectEditor(copy)
+    editor.correct("bo", Shown("street", CAR), 1_000_000, true_box(0, 1_000_000) + 4)
+    editor.draw("bo", "street", 2_000_000, true_box(2, 2_000_000), "cars")
+    editor.mark_complete("bo", "street", 1_000_000, 2_000_000)
+    assert export(copy, tmp_path / "v.csv", "verdicts").objects == 4
+    assert import_verdicts(tmp_path / "v.csv", project).objects == {"taken over": 4}
+    assert objects(project) == objects(copy)
+    theirs, ours = ({each for each in states(one).values() if each[1] == "cars"} for one in (copy, project))
+    assert ours == theirs and {state for state, *_ in ours} == {"accepted"}
+
+    judge(project, "ann", FAINT)
+    judge(project, "ann", TRUCK, reason="duplicate")
+    judge(copy, "bo", FAINT, reason="not an object")
+    judge(copy, "bo", TRUCK)
+    export(copy, tmp_path / "v.csv", "verdicts", replace=True)
+    before = objects(project)
+    for disputed in (len(project.samples(track=FAINT)), 0):
+        assert import_verdicts(tmp_path / "v.csv", project).disputed == disputed
+    assert objects(project) == before
 
 
 def test_a_file_never_undoes_what_was_decided_here(project, tmp_path):

@@ -13,6 +13,7 @@ from annotate.export.splits.identity import Objects, find_objects
 from annotate.export.splits.planning import Lot, plan
 from annotate.export.splits.stretches import Stretch
 from annotate.export.splits.timelines import Member, Timeline, find_timelines, gap_us, trace_imports
+from annotate.objects.reviewed import read_scene
 from annotate.project import Project, Sample
 from annotate.project.decisions import Outcome
 from annotate.project.splits import OTHER, Assignment, load_assignments, load_exported_splits
@@ -220,7 +221,7 @@ def make_split(
 
 def _drive(project: Project, timeline: Timeline, standing: Mapping[str, list[Sample]]) -> _Drive:
     samples = [sample for member in timeline.members for sample in standing[member.name]]
-    scenes = {member.name: project.scene(member.name) for member in timeline.members}
+    scenes = {member.name: read_scene(project, member.recording).scene for member in timeline.members}
     return _Drive(timeline, samples, find_objects(timeline, scenes, samples))
 
 
@@ -235,7 +236,7 @@ def _assign(
 
     def assign(member: Member, assignment: Assignment) -> None:
         stretches = spans.assigned_stretches(assignment, member.start_us, member.end_us)
-        is_whole = [each[:2] for each in stretches] == [(member.start_us, member.end_us)]
+        is_whole = len(stretches) == 1  # a gap at its end is kept all the same, when it yields to its neighbour
         assignments[member.name] = Assignment(stretches[0].split) if is_whole else assignment.shifted(-member.offset_us)
 
     parts: list[tuple[_Drive, list[Member]]] = []
@@ -287,7 +288,9 @@ def _lot(drive: _Drive, members: list[Member], labels: Mapping[str, int], place_
         return replace(lot, in_splits=np.array([sides == split for split in OTHER]))
     # Only the edges of groups that hold samples: a clock that jumps leaves millions of empty ones.
     edges_us = {edge_us for owner, t_us in map(drive.owner, samples) for edge_us in owner.group_span_us(t_us)}
-    return replace(lot, edges_us=sorted(edges_us), gap_us=gap_us(members))
+    return replace(
+        lot, edges_us=sorted(edges_us), gap_us=gap_us(members), seams_us=sorted(each.start_us for each in members)[1:]
+    )
 
 
 def _keep_lent_with_their_cars(samples: list[Sample], places: dict[str, Place]) -> None:

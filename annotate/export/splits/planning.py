@@ -1,7 +1,7 @@
 """Choosing the split of the drives that have none yet.
 
 Whole drives come first, since they lose no sample and share no street. Only when they cannot give a usable test split
-is one drive cut, between two of its groups, at the place that costs fewest samples.
+is one drive cut: between two of its files or else two of its groups, at the place that costs fewest samples.
 """
 
 from collections.abc import Iterator, Sequence
@@ -35,6 +35,7 @@ class Lot:
         objects: its object's number, or -1.
         lent_to: for a background that matches the cars of another lot, that lot's place among the lots; or -1.
         edges_us, gap_us: where the lot may be cut, and how much time a cut leaves out.
+        seams_us: those of the edges at which one of the drive's files follows another.
         in_splits: if the lot's split is settled, which samples are in train (row 0) and in test (row 1).
     """
 
@@ -45,6 +46,7 @@ class Lot:
     lent_to: NDArray[np.int64]
     edges_us: Sequence[int] = ()
     gap_us: int = 0
+    seams_us: Sequence[int] = ()
     in_splits: Mask | None = None
 
     def kept(self, assignment: Assignment) -> Mask:
@@ -57,9 +59,9 @@ class Lot:
         train, test = (np.bincount(objects[side], minlength=objects.max(initial=0) + 1)[objects] for side in sides)
         return sides & (np.array([train >= test, test > train]) | (objects == 0))
 
-    def cuts(self) -> Iterator[Assignment]:
+    def cuts(self, edges_us: Sequence[int]) -> Iterator[Assignment]:
         """The gap lies across, before or after an edge."""
-        for edge_us in self.edges_us:
+        for edge_us in edges_us:
             for start_us in (edge_us - self.gap_us // 2, edge_us - self.gap_us, edge_us):
                 yield from (Assignment(split, (start_us, start_us + self.gap_us)) for split in OTHER)
 
@@ -72,21 +74,12 @@ def plan(lots: Sequence[Lot], classes: int) -> dict[int, Assignment]:
     tally = _Tally(lots, classes)
     lender_of = tally.lenders(free)
     wholes = _whole_drives(tally, free, lender_of)
-    holds = {place: tally.holds(place, each) for place, each in wholes.items()}
-    best = tally.rank(holds, _WHOLE_SHARES), wholes
-    if not any(best[0][:3]):
-        return wholes
-
-    for place in sorted(free, key=lambda place: -len(lots[place].labels))[:_CUT_CANDIDATES]:
-        dependants = [other for other, lender in lender_of.items() if lender == place]
-        for split in OTHER if dependants else ["train"]:
-            moved = dict.fromkeys(dependants, Assignment(split))
-            others = holds | {other: tally.holds(other, each) for other, each in moved.items()}
-            for cut in lots[place].cuts():
-                kept = tally.holds(place, cut)
-                if kept.any(axis=(1, 2)).all() and kept.sum() >= (1 - _MOST_LOST) * len(lots[place].labels):
-                    rank = tally.rank(others | {place: kept}, _CUT_SHARES)
-                    best = (rank, wholes | moved | {place: cut}) if rank < best[0] else best
+    best = tally.rank({place: tally.holds(place, each) for place, each in wholes.items()}, _WHOLE_SHARES), wholes
+    for at_seams in (True, False):
+        (unusable, lacking, outside, *_), assignments = best
+        if not unusable and not lacking and outside <= (not at_seams):
+            return assignments
+        best = min([best, *_cut_plans(tally, wholes, lender_of, at_seams)], key=lambda each: each[0])
     (unusable, *_), assignments = best
     return dict.fromkeys(free, Assignment("train")) if unusable else assignments
 
@@ -135,6 +128,22 @@ class _Tally:
         outside = [not low <= share <= high for low, high in (wanted_shares, _WHOLE_SHARES)]
         off, lacking = abs(share - TEST_SHARE), int(np.count_nonzero(counts == 0))
         return not usable, lacking, sum(outside), round(off, 1) if all(outside) else 0, -int(counts.sum()), off
+
+
+def _cut_plans(
+    tally: _Tally, wholes: dict[int, Assignment], lender_of: dict[int, int], at_seams: bool
+) -> Iterator[tuple[tuple[float, ...], dict[int, Assignment]]]:
+    """Each plan that cuts one of the largest drives and keeps most of it, with its rank."""
+    holds = {place: tally.holds(place, each) for place, each in wholes.items()}
+    for place in sorted(wholes, key=lambda place: -len(tally.lots[place].labels))[:_CUT_CANDIDATES]:
+        lot, dependants = tally.lots[place], [other for other, lender in lender_of.items() if lender == place]
+        for split in OTHER if dependants else ["train"]:
+            moved = dict.fromkeys(dependants, Assignment(split))
+            others = holds | {other: tally.holds(other, each) for other, each in moved.items()}
+            for cut in lot.cuts(lot.seams_us if at_seams else lot.edges_us):
+                kept = tally.holds(place, cut)
+                if kept.any(axis=(1, 2)).all() and kept.sum() >= (1 - _MOST_LOST) * len(lot.labels):
+                    yield tally.rank(others | {place: kept}, _CUT_SHARES), wholes | moved | {place: cut}
 
 
 def _whole_drives(tally: _Tally, free: list[int], lender_of: dict[int, int]) -> dict[int, Assignment]:

@@ -134,7 +134,8 @@ def trace_imports(project: Project, samples: Sequence[Sample]) -> dict[str, Samp
     """
     from ncars_tools.datasets.layouts.hdf5 import read_hdf5
 
-    recordings, traced = project.recordings(), {}
+    recordings = project.recordings()
+    traced: dict[str, Sample] = {}
     for name in project.imports() if recordings else ():
         rows, by_origin = read_hdf5(project.imported_file(name)).rows, defaultdict(list)
         for sample in (sample for sample in samples if sample.recording == name):
