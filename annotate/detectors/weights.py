@@ -24,7 +24,7 @@ _USUAL_FOLDERS = ("runs", "models", "weights", "checkpoints")  # anyone could pu
 _OBJECT_PREFIX = "Python object "
 
 # Only DETR's values were measured; see docs/labelling.md.
-_DETR = Tuning(image_size=416, sure_score=0.76, doubt_score=0.1, stride=None)
+_DETR = Tuning(image_size=416, sure_score=0.8, doubt_score=0.1, stride=None)
 _OTHER_DETECTORS = Tuning(image_size=None, sure_score=0.4, doubt_score=0.15)
 _YOLO = Tuning(image_size=None, sure_score=0.35, doubt_score=0.05)
 

@@ -22,20 +22,19 @@ class Tracks:
     longest_step_us: Final = 1_100_000  # a video of one frame a second is still followed
     same_iou: Final = 0.5  # two boxes of one frame show one thing
     second_vote: Final = 0.5  # what a second box on the same thing adds; it is not independent of the first
-    link_iou: Final = 0.35  # a detection continues a track
+    link_iou: Final = 0.3  # a detection continues a track
     merged_iou: Final = 0.6  # two tracks have run together
     reach_frames: Final = 15  # a track goes on this long without a detection, both ways
     lost_below: Final = 0.1  # the product of the likenesses since the last detection
     strength_memory: Final = 0.7  # a frame
     smallest_side: Final = 3  # pixels
-    birth_share: Final = 0.5  # weaker detections only continue tracks
-    likely_share: Final = 0.7  # enough to hide another car, or to make a hard background
+    birth_share: Final = 0.45  # weaker detections only continue tracks
+    likely_share: Final = 0.65  # enough to hide another car, or to make a hard background
     held_share: Final = 0.4  # a track that is certain somewhere stays sure down to here
-    certain_share: Final = 1.15
-    emphatic_share: Final = 0.75  # of the way from the sure score to 1
-    emphatic_count: Final = 3  # so many such detections make a track certain too, if it comes near the sure score
-    near_share: Final = 0.9
-    plain_share: Final = 1.04  # so much shows of the object that the detector has no trouble with it
+    certain_share: Final = 1.1  # a track that pools to this anywhere is certain
+    emphatic_share: Final = 0.7  # of the way from the sure score to 1
+    emphatic_count: Final = 4  # so many such detections make a track certain too, if it comes near the sure score
+    near_share: Final = 0.85
     car_ratio: Final = 1.5  # width to height of a car seen from a corner, as one parked behind another is
 
 
@@ -43,12 +42,12 @@ class Crops:
     """Which boxes of a sure object give a sample."""
 
     margin: Final = 0.05  # a detected box is widened by this, for the motion within the window
-    least_share: Final = 0.7  # of the sure score; below it the box was carried from afar
+    least_share: Final = 0.8  # of the sure score; below it the box was carried from afar
     border: Final = 0.005  # of the sensor's width; a box this near the edge is cut off by it
     least_in_frame: Final = 0.4
     most_covered: Final = 0.75  # by the box of a nearer object, whose corners hide nothing
     most_covered_unsure: Final = 0.65
-    most_covered_certain: Final = 0.95  # the detector has seen enough of it
+    most_covered_sure: Final = 0.95  # at the sure score, the detector has seen enough of it
     nearer: Final = 0.05  # of its height; what stands this much lower in the picture is in front
 
 

@@ -199,7 +199,8 @@ class ReviewedScene:
         edit = self.edited[number]
         boxes = self.proposed.place(edit)[0]
         role = Role.HINT if edit.state == "rejected" else np.where(boxes["sure"], Role.SURE, Role.DOUBTFUL)
-        columns = {key: boxes[key] for key in ("t_us", "xyxy", "score")}
+        columns = {key: boxes[key] for key in ("t_us", "xyxy")}
+        columns["score"] = np.where(boxes["sure"] & (edit.state == "accepted"), 1, boxes["score"])  # a person vouches
         return make_objects(len(boxes), name=edit.name, role=role, track=number, **columns)
 
     @cached_property

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annotate.labelling.sampling.windows import Windows
-from annotate.labelling.thresholds import Crops, Tracks
+from annotate.labelling.thresholds import Crops
 from annotate.project import Recording, Sample
 from annotate.project.pieces import PIECE_US
 from annotate.scene import Objects, Role, Scene
@@ -100,8 +100,7 @@ class Positives:
             raise RuleError(Rule.OUT_OF_FRAME)
         most_covered = Crops.most_covered
         if detector:
-            is_plain = row["score"] >= Tracks.plain_share * sure_score
-            most_covered = Crops.most_covered_certain if is_plain else Crops.most_covered_unsure
+            most_covered = Crops.most_covered_sure if row["score"] >= sure_score else Crops.most_covered_unsure
         if share_covered(row, self.scene.between(box_us, box_us)) > most_covered:
             raise RuleError(Rule.HIDDEN)
 
