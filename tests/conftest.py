@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,31 @@ def ncars():
         return result.output
 
     return run
+
+
+@pytest.fixture
+def read_only(monkeypatch):
+    """Have a folder count as read-only, which permissions cannot do for root, and fail if anything in it changes."""
+
+    @contextmanager
+    def within(folder):
+        def contents():
+            return {path: path.stat().st_mtime_ns for path in (folder, *folder.rglob("*"))}
+
+        before, access = contents(), os.access
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                os,
+                "access",
+                lambda path, mode, **more: (
+                    access(path, mode, **more)
+                    and not (mode & os.W_OK and Path(path).absolute().is_relative_to(folder.absolute()))
+                ),
+            )
+            yield
+        assert contents() == before
+
+    return within
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ import itertools
 import os
 import resource
 import signal
+import sqlite3
 import sys
 import traceback
 
@@ -44,6 +45,26 @@ def signal_at(step, number, under):
     def prepare():
         signal.signal(signal.SIGINT, signal.default_int_handler)
         sys.addaudithook(hook)
+
+    return prepare
+
+
+def killed_at(step, counts=lambda statement: statement == "COMMIT"):
+    """Kill the process just before its `step`th rename of a file, or SQL statement that counts."""
+    steps = itertools.count()
+
+    def note(applies):
+        if applies and next(steps) == step:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def connect(*arguments, plain=sqlite3.connect, **options):
+        db = plain(*arguments, **options)
+        db.set_trace_callback(lambda statement: note(counts(statement)))
+        return db
+
+    def prepare():
+        sqlite3.connect = connect
+        sys.addaudithook(lambda event, _: note(event == "os.rename"))
 
     return prepare
 

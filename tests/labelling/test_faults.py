@@ -1,37 +1,21 @@
 """Real processes are killed, interrupted and starved of disk; the samples must be those of an undisturbed run."""
 
+import itertools
 import json
-import resource
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
-from annotate.labelling import label
+from annotate.labelling import Drive, label
 from annotate.project import Project
+from tests.datasets.faults import in_child, killed_at, room_for, signal_at
 from tests.labelling.scenes import NCARS, contents
-
-# Dies by the given signal just before its n-th step on disk: a rename, or the commit of a transaction.
-DYING = """
-import os, sqlite3, sys
-from ncars_tools.cli import main
-left, number = int(sys.argv.pop(1)), int(sys.argv.pop(1))
-def step(applies):
-    global left
-    left -= applies
-    if applies and left == 0:
-        os.kill(os.getpid(), number)
-def connect(*arguments, plain=sqlite3.connect, **options):
-    db = plain(*arguments, **options)
-    db.set_trace_callback(lambda statement: step(statement == "COMMIT"))
-    return db
-sqlite3.connect = connect
-sys.addaudithook(lambda event, arguments: step(event == "os.rename"))
-main()
-"""
 
 
 def wait_for(condition):
@@ -42,55 +26,72 @@ def wait_for(condition):
 
 
 @pytest.fixture(scope="module")
-def undisturbed(ncars, street, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("undisturbed")
-    ncars("label", *street, "--project", folder)
-    return contents(folder)
+def drive(street):
+    return Drive(street[0], to_s=2.5, boxes=street[2])
 
 
-@pytest.mark.parametrize("step", range(1, 15))
-def test_a_kill_before_any_step_on_disk(ncars, street, undisturbed, tmp_path, step):
-    killed = subprocess.run([sys.executable, "-c", DYING, str(step), "9", "label", *street, "--project", tmp_path])
-    assert killed.returncode == -signal.SIGKILL
-    assert step == 1 or not Project(tmp_path).samples()
-    ncars("label", *street, "--project", tmp_path)
-    assert contents(tmp_path) == undisturbed
-    assert not list(tmp_path.rglob("*partial*"))
+@pytest.fixture(scope="module")
+def undisturbed(drive, tmp_path_factory):
+    return label([drive], tmp_path_factory.mktemp("undisturbed")).folder
 
 
-def test_ctrl_c(ncars, street, undisturbed, tmp_path):
-    command = [sys.executable, "-c", DYING, "6", "2", "label", *street, "--project", tmp_path]
-    stopped = subprocess.run(command, capture_output=True, text=True)
-    assert stopped.returncode and "Traceback" not in stopped.stderr
+def test_a_kill_before_any_step_on_disk(drive, undisturbed, tmp_path):
+    for step in itertools.count():
+        folder = tmp_path / str(step)
+        if in_child(partial(label, [drive], folder), killed_at(step)) == "finished":
+            break
+        if (folder / "project.sqlite").exists():
+            assert Project(folder).samples() in ([], Project(undisturbed).samples())
+        label([drive], folder)
+        assert contents(folder) == contents(undisturbed)
+        assert not list(folder.rglob("*partial*"))
+    assert step > 12
+
+
+def test_a_kill_during_a_redo_leaves_the_old_samples_or_the_new(undisturbed, tmp_path):
+    redo = partial(label, [], redo=True, dense=True)
+    expected = [contents(undisturbed), contents(redo(shutil.copytree(undisturbed, tmp_path / "new")).folder)]
+    for step in itertools.count():
+        folder = shutil.copytree(undisturbed, tmp_path / str(step))
+        if in_child(partial(redo, folder), killed_at(step)) == "finished":
+            break
+        assert contents(folder) in expected
+        assert contents(redo(folder).folder) == expected[1]
+    assert step > 1
+
+
+def test_ctrl_c(ncars, drive, undisturbed, tmp_path):
+    assert (
+        in_child(partial(label, [drive], tmp_path), signal_at(3, signal.SIGINT, tmp_path / "events")) == "interrupted"
+    )
     assert "unfinished" in ncars("status", tmp_path)
-    ncars("label", *street, "--project", tmp_path)
-    assert contents(tmp_path) == undisturbed
+    assert contents(label([drive], tmp_path).folder) == contents(undisturbed)
 
 
 @pytest.mark.parametrize("largest_file", [1000, 500_000])
-def test_a_full_disk(ncars, street, undisturbed, tmp_path, largest_file):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
-
-    stopped = subprocess.run(
-        [*NCARS, "label", *street, "--project", tmp_path], preexec_fn=limit, capture_output=True, text=True
-    )
+def test_a_full_disk(drive, undisturbed, tmp_path, largest_file):
+    command = [*NCARS, "label", drive.path, "--boxes", drive.boxes, "--to", "2.5", "--project", tmp_path]
+    stopped = subprocess.run(command, preexec_fn=room_for(largest_file), capture_output=True, text=True)
     assert stopped.returncode == 1 and "free space" in stopped.stderr and "Traceback" not in stopped.stderr
-    ncars("label", *street, "--project", tmp_path)
-    assert contents(tmp_path) == undisturbed
+    assert contents(label([drive], tmp_path).folder) == contents(undisturbed)
 
 
-def pieces_detected(folder):
-    return Project(folder).db.execute("SELECT count(*) FROM detections").fetchone()[0]
+def test_the_detectors_finished_work_survives_an_interruption(blocks, tiny_yolo, tmp_path, monkeypatch):
+    saved, save = [], Project.save_detections
 
+    def save_and_stop(project, key, piece, content):
+        save(project, key, piece, content)
+        saved.append(piece)
+        if len(saved) == 2:
+            raise KeyboardInterrupt
 
-def test_the_detectors_finished_work_survives_a_kill(blocks, tiny_yolo, tmp_path):
-    command = [sys.executable, "-c", DYING, "10", "9", "label", blocks, "--detector", tiny_yolo, "--jobs", "1"]
-    subprocess.run([*command, "--project", tmp_path / "killed"])
-    assert 0 < pieces_detected(tmp_path / "killed") < 4
-    label([blocks], tmp_path / "killed")
+    monkeypatch.setattr(Project, "save_detections", save_and_stop)
+    with pytest.raises(KeyboardInterrupt):
+        label([blocks], tmp_path / "stopped", detector=tiny_yolo)
+    label([blocks], tmp_path / "stopped")
+    assert saved == [0, 1, 2, 3][: len(saved)] and len(saved) > 2
     label([blocks], tmp_path / "whole", detector=tiny_yolo)
-    assert contents(tmp_path / "killed") == contents(tmp_path / "whole")
+    assert contents(tmp_path / "stopped") == contents(tmp_path / "whole")
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_result(blocks, tiny_yolo, tmp_path):

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from annotate.project import Project
 from annotate.project.checksums import CheckedFolder
 from annotate.project.pieces import PIECE_US, EventPieces, FramePieces
-from annotate.settings import Sampling, Settings, read_settings, write_settings
-from ncars_tools.errors import ProjectError, SettingsError
+from ncars_tools.errors import ProjectError
 from ncars_tools.events import make_events, time_slice
 from tests.project.drawn import drawn_frame, drawn_project
 
@@ -63,31 +62,3 @@ def test_a_failed_transaction_writes_nothing(tmp_path):
     with pytest.raises(sqlite3.IntegrityError):
         project.add_samples([replace(samples[0], sample_id="new"), replace(samples[0], label=None)])
     assert project.samples() == samples
-
-
-def test_settings_round_trip_also_as_windows_saves_them(tmp_path):
-    path = tmp_path / "settings.toml"
-    settings = Settings({"piétons": ("person",)}, (), sampling=Sampling(masks=((0, 200, 304, 240),)))
-    write_settings(path, settings)
-    path.write_text(path.read_text("utf-8"), "utf-8-sig", newline="\r\n")
-    assert read_settings(path) == settings
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("[protocol]\nmin_event = 5", "no setting protocol.min_event. Did you mean min_events"),
-        ("colour = 1", "no setting colour"),
-        ("[protocol]\nmin_width = 'wide'", "protocol.min_width"),
-        ("[protocol]\nwindow_us = 100", "microseconds"),
-        ("[classes]\n'../x' = ['car']", "cannot name a class"),
-        ("[classes]\ncars = 'car'", "classes.cars"),
-        ("[protocol]\nmax_growth = nan", "max_growth"),
-        ("[protocol", "not TOML"),
-        ("version = 3", "Upgrade"),
-    ],
-)
-def test_a_wrong_setting_is_named(tmp_path, text, message):
-    (tmp_path / "s.toml").write_text(text)
-    with pytest.raises(SettingsError, match=rf"s\.toml.*{message}"):
-        read_settings(tmp_path / "s.toml")

@@ -1,13 +1,19 @@
 """What a release stored opens whole in every later one."""
 
+import itertools
 import json
 import shutil
-from contextlib import chdir
+import sqlite3
+from contextlib import chdir, closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from annotate import Project, label, outcomes
+from annotate.review.desk import Desk, Verdict
+from tests.datasets.faults import in_child, killed_at
 from tests.released.contents import LAYOUTS, dataset_contents, model_scores, project_contents
 
 
@@ -26,6 +32,42 @@ def test_a_project_keeps_its_samples_and_decisions(expected, name):
 def test_a_project_exports_the_same_samples_in_the_same_splits(ncars, expected):
     ncars("export", "project", "again")
     assert dataset_contents("again") == expected["dataset"]
+
+
+def test_a_project_can_be_reviewed_further_and_labelled_again(expected, detr):
+    project = Project("project")
+    before = {each.sample.sample_id: each for each in outcomes(project)}
+    rejected = next(each.sample for each in before.values() if each.state == "accepted" and not each.seen)
+    Desk(project).decide("third", [Verdict(rejected.sample_id, None, "accepted")])
+    label([], "project", redo=True, seed=5)
+    now = {each.sample.sample_id: each for each in outcomes(project)}
+    assert now.pop(rejected.sample_id).state == "rejected"
+    judged = [each for each in before.values() if each.verdicts and each.sample != rejected]
+    assert len(judged) > 10
+    for each in judged:
+        after = now[each.sample.sample_id]
+        assert (after.sample.crop, after.state, after.seen) == (each.sample.crop, each.state, each.seen)
+
+
+def test_a_migration_keeps_a_backup_and_survives_a_kill_at_any_moment(expected):
+    def dump(path):
+        with closing(sqlite3.connect(path)) as db:
+            return list(db.iterdump())
+
+    original = dump(shutil.copy("project/project.sqlite", "original.sqlite"))
+    for step in itertools.count(0, 9):
+        folder = shutil.copytree("project", f"killed_{step}")
+        if in_child(partial(Project, folder), killed_at(step, lambda statement: True)) == "finished":
+            break
+        assert project_contents(folder) == expected["projects"]["project"]
+        if Path(folder, "project.version-1.sqlite").exists():
+            assert dump(Path(folder, "project.version-1.sqlite")) == original
+    assert step > 40 and dump(Path(folder, "project.version-1.sqlite")) == original
+
+
+def test_a_read_only_project_opens_unchanged(expected, read_only):
+    with read_only(Path("project")):
+        assert project_contents("project") == expected["projects"]["project"]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
