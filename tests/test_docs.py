@@ -74,6 +74,6 @@ def test_the_options_and_calls_named_exist(page):
 
 
 def test_every_setting_is_explained():
-    text, table = (ROOT / "docs/labelling.md").read_text("utf-8"), Settings()
+    text, table = (ROOT / "docs/settings.md").read_text("utf-8"), Settings()
     keys = [key for section in (table.protocol, table.sampling, table.detection) for key in vars(section)]
     assert [key for key in keys if f"{key}`" not in text] == []

@@ -219,7 +219,7 @@ def _staying(allowed: list[_Judged]) -> list[_Judged]:
 
 
 def _making_way(proposals: Sequence[Sample], staying: list[_Judged], recording: Recording) -> list[Sample]:
-    """The proposals that neither repeat a sample that stays nor, as backgrounds, touch a vehicle that a person saw."""
+    """The proposals that neither repeat a sample that stays nor, as backgrounds, touch a vehicle the scene lacks."""
     if not staying:
         return list(proposals)
     timeline, step_us = _Timeline(staying), recording.settings.step_us - _CLOCK_JITTER_US
@@ -229,7 +229,8 @@ def _making_way(proposals: Sequence[Sample], staying: list[_Judged], recording: 
         if sample.crop in crops or timeline.like(sample):
             return False
         if sample.label == BACKGROUND:
-            near = (each.sample for each in timeline.near(sample.box_us, _NEARBY_US) if not each.is_rejected)
+            missed = (each for each in timeline.near(sample.box_us, _NEARBY_US) if each.track is None)
+            near = (each.sample for each in missed if not each.is_rejected)
             return not any(each.label != BACKGROUND and _overlap(each.xyxy, sample.xyxy) for each in near)
         return sample.track is None or all(each.track != sample.track for each in timeline.near(sample.box_us, step_us))
 

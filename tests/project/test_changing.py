@@ -199,7 +199,7 @@ def allowed(sample, settings):
 @pytest.mark.parametrize("seed", range(4))
 def test_no_verdict_that_still_applies_is_lost_in_any_order_of_steps(labelled, drives, seed):
     rng, settings, present = random.Random(seed), labelled.settings, set(drives)
-    judged = {}  # the model: each sample that a person saw, with the label that they gave it, and whether it is rejected
+    judged = {}  # the model: each sample that a person saw, with their label, and whether it is rejected
 
     def twins(sample, others):
         place = (sample.recording, sample.box_us)

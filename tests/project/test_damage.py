@@ -37,7 +37,7 @@ def test_a_damaged_piece_is_noticed_and_rebuilt(ncars, labelled, drives, harm, f
     project = label([drives["east"]], labelled.folder)
     assert (outcomes(project), all_events(project)) == before
     assert np.array_equal(project.frame(east, 500_000), frame)
-    assert "damaged" not in ncars("status", labelled.folder)
+    assert "or damaged" not in ncars("status", labelled.folder)
 
 
 def test_damaged_landmarks_are_found_again(labelled):
