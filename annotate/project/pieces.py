@@ -7,7 +7,7 @@ of no length repeats the frame before it. A piece of version 1 holds both.
 """
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -30,6 +30,7 @@ PIECE_US = 2_000_000
 
 _SLOT_US = 10_000
 _CHUNK_EVENTS = 32_768
+_WORDS_AT_ONCE = 8 * _CHUNK_EVENTS  # whole chunks, or HDF5 would compress the last one twice
 _COMPRESSION = hdf5plugin.Blosc("lz4", 5, hdf5plugin.Blosc.BITSHUFFLE)  # most of a word's bits are always zero
 _JPEG_QUALITY = 85
 
@@ -120,17 +121,30 @@ def _file_name(number: int) -> str:
 
 
 class EventPieces(_Pieces):
-    def write(self, number: int, chunks: Sequence[Events]) -> None:
-        """Write a piece from time-sorted chunks of events that lie within it."""
-        words = np.empty(sum(map(len, chunks)), np.uint64)
-        counts = np.zeros(PIECE_US // _SLOT_US + 1, np.int64)
-        done, last_us = 0, number * PIECE_US
-        for chunk in chunks:
-            last_us = _pack(chunk, number * PIECE_US, last_us, words[done:], counts[1:])
-            done += len(chunk)
+    def write(self, number: int, chunks: Iterable[Events]) -> None:
+        """Write a piece from time-sorted chunks of events that lie within it.
+
+        They are compressed as they come, since two seconds of a large sensor can be a gigabyte.
+        """
+        counts, last_us = np.zeros(PIECE_US // _SLOT_US + 1, np.int64), number * PIECE_US
+        words, waiting = np.empty(_WORDS_AT_ONCE, np.uint64), 0
         with self._writing(number) as file:
-            packing = {"chunks": (min(done, _CHUNK_EVENTS),), **_COMPRESSION} if done else {}
-            file.create_dataset("events", data=words, **packing)
+            stored = file.create_dataset(
+                "events", (0,), "u8", maxshape=(None,), chunks=(_CHUNK_EVENTS,), **_COMPRESSION
+            )
+
+            def append(count: int) -> None:
+                stored.resize((len(stored) + count,))
+                stored[len(stored) - count :] = words[:count]
+
+            for chunk in chunks:
+                while len(chunk):
+                    part, chunk = chunk[: len(words) - waiting], chunk[len(words) - waiting :]
+                    last_us = _pack(part, number * PIECE_US, last_us, words[waiting:], counts[1:])
+                    waiting = (waiting + len(part)) % len(words)
+                    if not waiting:
+                        append(len(words))
+            append(waiting)
             file["slots"] = counts.cumsum()
 
     def events(self, start_us: int, end_us: int) -> Events:

@@ -40,32 +40,34 @@ def store_events(project: Project, recording: Recording, drive: OpenDrive, jobs:
     if recording.end_us > recording.start_us and project.is_whole(folder):
         return recording
 
-    def store(piece: tuple[int, list[Events]]) -> tuple[int, int, Landmarks]:
-        number, chunks = piece
-        pieces.write(number, chunks)
-        return int(chunks[0]["t"][0]), int(chunks[-1]["t"][-1]) + 1, np.concatenate([*map(landmarks_of, chunks)])
+    landmarks: list[Landmarks] = []
+    span_us: list[int] = []
 
-    stored = []
+    def chunks() -> Iterator[Events]:
+        for chunk, found in ordered_map(lambda chunk: (chunk, landmarks_of(chunk)), _cut(drive), jobs=jobs):
+            landmarks.append(found)
+            span_us[:] = span_us[0] if span_us else int(chunk["t"][0]), int(chunk["t"][-1]) + 1
+            yield chunk
+
     with progress(None, "Reading", total=1.0, bar_format="{l_bar}{bar}| {elapsed}<{remaining}", delay=1) as bar:
-        for piece in ordered_map(store, _cut(drive), jobs=jobs):
-            stored.append(piece)
+        for number, own in groupby(chunks(), key=lambda chunk: int(chunk["t"][0]) // PIECE_US):
+            pieces.write(number, own)
             bar.update(drive.source.progress - bar.n)
-    if not stored:
+    if not span_us:
         raise UnusableDrive(f"{drive.source.path} has no events from --from to --to. `ncars info` shows its clock.")
-    save_landmarks(project, recording, np.concatenate([landmarks for _, _, landmarks in stored]))
+    save_landmarks(project, recording, np.concatenate(landmarks))
     project.save_checksums(folder)
     details = recording.details | {"damaged": dict(drive.source.dropped)}
-    return replace(recording, start_us=stored[0][0], end_us=stored[-1][1], details=details)
+    return replace(recording, start_us=span_us[0], end_us=span_us[1], details=details)
 
 
-def _cut(drive: OpenDrive) -> Iterator[tuple[int, list[Events]]]:
-    """The number and the events of each piece that has any."""
+def _cut(drive: OpenDrive) -> Iterator[Events]:
+    """The events that were asked for, in chunks that each lie within one piece."""
     events, (start_us, end_us) = EventCursor(drive.source.events()), drive.reading["range_us"]
     for _ in events.until(start_us):
         pass
     while events.next_us is not None and events.next_us < end_us:
-        number = events.next_us // PIECE_US
-        yield number, list(events.until(min((number + 1) * PIECE_US, end_us)))
+        yield from events.until(min((events.next_us // PIECE_US + 1) * PIECE_US, end_us))
 
 
 def store_boxes(project: Project, recording: Recording, drive: OpenDrive) -> None:
