@@ -145,13 +145,13 @@ class Settings:
         general = self.detection.sure_score
         return self.class_scores.get(label or "", default if general is None else general)
 
-    def for_recording(self, name: str, sensor_wh: tuple[int, int]) -> "Settings":
+    def for_recording(self, name: str, sensor_wh: tuple[int, int], growing: Sequence[str] = SIZE_LIMITS) -> "Settings":
         """The settings as they apply to one recording: with its own values, and size limits that suit its sensor."""
         table = self.as_table()
         own = table.pop("recordings", {}).get(name, {})
         factors = [side / usual for side, usual in zip(sensor_wh, _NCARS_SENSOR_WH, strict=True)]
         for key in SIZE_LIMITS:
-            factor = factors[key.endswith("height")] if sensor_wh[0] >= _SCALED_FROM_WIDTH else 1
+            factor = factors[key.endswith("height")] if sensor_wh[0] >= _SCALED_FROM_WIDTH and key in growing else 1
             table["protocol"].setdefault(key, round(getattr(Protocol, key) * factor))
         table = _merged(table, own)
         table["sampling"]["masks"] = [*self.sampling.masks, *own.get("sampling", {}).get("masks", ())]

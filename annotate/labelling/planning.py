@@ -8,14 +8,17 @@ from difflib import get_close_matches
 from os import PathLike
 from typing import Any
 
+import numpy as np
 import xxhash
 
 from annotate.detectors import Detector, Weights, find_weights
 from annotate.labelling.ingest.drives import OpenDrive
 from annotate.labelling.ingest.identity import fingerprint_of, identify
+from annotate.labelling.ingest.storing import stored_boxes
 from annotate.project import Project, Recording, Run
 from annotate.project.store import SETTINGS_NAME, Entry
 from annotate.settings import SIZE_LIMITS, Settings, read_settings, write_settings
+from ncars_tools.boxes import sizes
 from ncars_tools.errors import ModelError, ProjectError, SettingsError
 
 logger = logging.getLogger(__name__)
@@ -93,7 +96,8 @@ def plan_runs(
             if entry.stage == "started":
                 logger.warning("%s is unfinished. To finish it, label %s again.", name, entry.source)
             continue
-        wanted = _with_choices(wanted, entry.recording, settings.for_recording(name, wanted.sensor_wh), weights)
+        own = _own_settings(project, wanted, given.get(name), settings)
+        wanted = _with_choices(wanted, entry.recording, own, weights)
         plans.append(Plan(entry, wanted, given.get(name), list(_changes(entry.recording, wanted))))
 
     if not redo and (changed := [plan for plan in plans if plan.is_redo]):
@@ -118,6 +122,26 @@ def _check_names(project: Project, settings: Settings, names: list[str]) -> None
     for name in set(settings.recordings) - set(names):
         guess = "".join(f" Did you mean {each}?" for each in get_close_matches(name, names, 1))
         logger.warning("[recordings.%s] in the settings has no effect: there is no such recording yet.%s", name, guess)
+
+
+def _own_settings(project: Project, recording: Recording, drive: OpenDrive | None, settings: Settings) -> Settings:
+    """The least sizes do not grow with the sensor where that would leave out every box that the user has given."""
+    grown = settings.for_recording(recording.name, recording.sensor_wh)
+    plain = settings.for_recording(recording.name, recording.sensor_wh, growing=("max_width", "max_height"))
+    if recording.run.boxes is None or grown == plain:
+        return grown
+    boxes = stored_boxes(project, recording) if drive is None or drive.boxes is None else drive.boxes
+    of_a_class = np.isin(boxes["name"], [word for word in set(boxes["name"].tolist()) if settings.label_of(word)])
+    least_wh = np.multiply((grown.protocol.min_width, grown.protocol.min_height), 1 - grown.protocol.near_miss)
+    if not of_a_class.any() or (sizes(boxes["xyxy"][of_a_class]) >= least_wh).all(axis=1).any():
+        return grown
+    if drive:
+        logger.info(
+            "%s: every box is smaller than the %d x %d pixels that suit its sensor, so the least size stays %d x %d.",
+            recording.name,
+            *(getattr(each.protocol, key) for each in (grown, plain) for key in ("min_width", "min_height")),
+        )
+    return plain
 
 
 def _from_file(entry: Entry, drive: OpenDrive, settings: Settings) -> Recording:
