@@ -299,9 +299,7 @@ def _of_rejected_objects(
     if not rejections:
         return
     rejected = {each.sample.sample_id for each in judged if each.outcome.state == "rejected"}
-    others = Counter(
-        _track_in(scene, row.sample) for row in rows if row.current and row.sample.sample_id not in rejected
-    )
+    others = Counter(_track_in(scene, row.sample) for row in rows if row.sample.sample_id not in rejected)
     for sample in fresh:
         if sample.track in rejections and not others[sample.track]:
             yield sample, rejections[sample.track]

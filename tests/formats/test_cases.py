@@ -79,11 +79,7 @@ def test_frames_beside_the_events(real_data, name):
 
 def cars_of(real_data, ncars, tmp_path, name):
     path, expected = case(real_data, name)
-    settings = tmp_path / "small.toml"  # the cars are small for these sensors
-    settings.write_text("[protocol]\nmin_width = 30\nmin_height = 25\n")
-    ncars(
-        "label", path, "--boxes", path.parent / expected["boxes"], "--project", tmp_path / "p", "--settings", settings
-    )
+    ncars("label", path, "--boxes", path.parent / expected["boxes"], "--project", tmp_path / "p")
     cars = Project(tmp_path / "p").samples(label="cars")
     assert cars
     return cars, expected

@@ -78,8 +78,8 @@ def test_a_longer_window_sends_the_accepted_back_to_the_queue_but_not_the_reject
     assert {each.end_us - each.start_us for each in labelled.samples()} == {200_000}
 
 
-def test_more_samples_of_a_wholly_rejected_object_are_rejected_too(labelled):
-    redo(labelled, sampling=Sampling())
+def test_more_samples_of_a_wholly_rejected_object_are_rejected_too(drives, tmp_path):
+    labelled = label([drives["east"]], tmp_path)
     tracks = [each.track for each in labelled.samples(recording="east", label="cars")]
     track = max(tracks, key=tracks.count)
     decide(labelled, rejected := labelled.samples(recording="east", track=track), None)
