@@ -16,6 +16,7 @@ COMMANDS = {
     "info": ("ncars_tools.commands.info", "Describe an event file."),
     "render": ("ncars_tools.commands.render", "Draw a recording as a picture or a video."),
     "simulate": ("ncars_tools.commands.simulate", "Make an ATIS recording from ordinary video."),
+    "align": ("ncars_tools.commands.align", "Align a second camera's video with a recording."),
     "label": ("annotate.commands.label", "Propose samples from recordings."),
     "import": ("annotate.commands.import_dataset", "Open an existing dataset for review."),
     "review": ("annotate.commands.review", "Check the samples in a browser."),

@@ -9,6 +9,10 @@ class FormatError(NcarsError, ValueError):
     """A file or an array is not what it should be."""
 
 
+class AlignmentError(NcarsError):
+    """A second camera's video cannot be matched with a recording."""
+
+
 class DatasetError(NcarsError, ValueError):
     """A dataset cannot be read, written or trained on."""
 

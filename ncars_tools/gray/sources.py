@@ -86,10 +86,9 @@ def frame_source(
         from ncars_tools.gray.reconstruction.source import announced_reconstruction
 
         return announced_reconstruction(recording)
-    from ncars_tools.gray.camera.source import camera_source
+    from ncars_tools.gray.camera.source import CameraFrames
 
-    paths = [Path(frames)] if isinstance(frames, str | PathLike) else [Path(part) for part in frames]
-    return camera_source(recording, paths, Path(timestamps) if timestamps else None, Path(rig) if rig else None)
+    return CameraFrames(recording, frames, timestamps, rig)
 
 
 def between(frames: Iterable[GrayFrame], start_us: int | None, end_us: int | None) -> Iterator[GrayFrame]:

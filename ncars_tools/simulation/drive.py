@@ -65,17 +65,27 @@ class Drive:
     def __init__(self, seed: int) -> None:
         self._seed = seed
         self._blocks: dict[int, list[Thing]] = {}
-        self._canvas = new_canvas()
-        self._sky = np.linspace(205, 255, len(self._canvas), dtype=np.float32)[:, None]
+        self._sky = np.linspace(205, 255, ATIS_WH[1] * SUBROWS, dtype=np.float32)[:, None]
 
     def image(self, t_us: int) -> NDArray[np.float32]:
         """Gray levels from 0 to 255."""
+        return self.image_from(t_us, (0, 0, 0), (0, 0, *ATIS_WH))
+
+    def image_from(
+        self, t_us: int, offset_m: tuple[float, float, float], xyxy: tuple[int, int, int, int]
+    ) -> NDArray[np.float32]:
+        """What a camera like ours sees from `offset_m` beside it, in a box of pixels that may exceed the sensor."""
         camera, things = self._scene(t_us)
-        horizon = round(camera.centre_xy[1] * SUBROWS)
-        self._canvas[:horizon], self._canvas[horizon:] = self._sky[:horizon], street.ROAD_SHADE
+        x0, y0, x1, y1 = xyxy
+        position = tuple(np.add(camera.position, offset_m).tolist())
+        camera = Camera(camera.seconds, position, (camera.centre_xy[0] - x0, camera.centre_xy[1] - y0))
+        canvas = np.empty(((y1 - y0) * SUBROWS, x1 - x0), np.float32)
+        horizon = max(round(camera.centre_xy[1] * SUBROWS), 0)
+        sky = self._sky.take(np.arange(y0 * SUBROWS, y1 * SUBROWS)[:horizon], axis=0, mode="clip")
+        canvas[:horizon], canvas[horizon:] = sky, street.ROAD_SHADE
         for thing in things:
-            camera.paint(self._canvas, thing)
-        return self._canvas.reshape(-1, SUBROWS, ATIS_WH[0]).sum(axis=1) / SUBROWS
+            camera.paint(canvas, thing)
+        return canvas.reshape(-1, SUBROWS, x1 - x0).sum(axis=1) / SUBROWS
 
     def boxes(self, t_us: int) -> list[BoxRow]:
         """Each box holds its object's hidden parts too, but ends at the edge of the picture."""

@@ -11,7 +11,6 @@ from ncars_tools.errors import FormatError, SettingsError
 from ncars_tools.events import Events
 from ncars_tools.formats.dat import is_exposure_file
 from ncars_tools.streams.event_file import EventFile
-from ncars_tools.streams.sensor import checked_size
 from ncars_tools.streams.source import FileBytes, Source
 from ncars_tools.streams.units import check_unit
 
@@ -77,14 +76,7 @@ def open_bytes(data: bytes, name: str, time_unit: str | None = None) -> EventFil
     return EventFile(_source(file), file)
 
 
-def open_events(
-    path: PathArgument,
-    frames: PathArgument | None = None,
-    timestamps: PathArgument | None = None,
-    *,
-    time_unit: str | None = None,
-    camera: str | int | None = None,
-) -> EventFile:
+def open_events(path: PathArgument, *, time_unit: str | None = None, camera: str | int | None = None) -> EventFile:
     """Open a recording without decoding it yet. Whatever has to be assumed about it is logged.
 
     Args:
@@ -109,31 +101,6 @@ def open_events(
     recording = EventFile(source, file)
     for note in recording.notes:
         logger.info("%s: %s", recording.path, note)
-    if frames is None and timestamps is None:
-        return recording
-    if frames is None or timestamps is None:
-        raise FormatError(
-            f"{path}: frames and their times go together. Give both --frames, a video or an image folder, and "
-            "--timestamps, a text file with one time for each frame, on the clock of the events."
-        )
-    from ncars_tools.gray.camera.footage import with_footage
-
-    return EventFile(with_footage(source, Path(frames), Path(timestamps)))
-
-
-def open_recording(
-    path: PathArgument, frames: PathArgument | None = None, timestamps: PathArgument | None = None
-) -> EventFile:
-    """`open_events` for a file that must have gray levels, as labelling needs."""
-    recording = open_events(path, frames, timestamps)
-    if not recording.has_gray:
-        exposures = f"Put its exposure file, {recording.name}_aps.dat, beside it. Or give"
-        raise FormatError(
-            f"{recording.path} holds change events but no gray levels. "
-            f"{exposures if recording.format.startswith('DAT') else 'Give'} a pixel-aligned video or image folder "
-            "with --frames, and the time of each frame with --timestamps."
-        )
-    checked_size(*recording.sensor_wh, recording.path)
     return recording
 
 

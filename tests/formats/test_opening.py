@@ -1,26 +1,22 @@
-"""Names, headers and folders as users have them, and frames from outside the event file."""
+"""Names, headers and folders as users have them, and the times of a video's frames."""
 
 import ast
 import subprocess
 import sys
 import time
 
-import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from PIL import Image
 
 from ncars_tools import open_events, read_events
 from ncars_tools.errors import FormatError
 from ncars_tools.events import make_events
 from ncars_tools.formats.timestamps import read_timestamps
 from ncars_tools.parallel import ordered_map
-from ncars_tools.streams.opening import open_recording
 from tests.formats.writers import NO_EVENTS, dat_bytes, random_events, write_dat
 
 EVENTS, CROSSINGS = random_events(3000, 1, (64, 48), step_us=400), random_events(500, 2)
-TIMES_US = [40_000 * (i + 1) for i in range(12)]
 
 
 @pytest.mark.parametrize(("td", "aps"), [("_td.dat", "_aps.dat"), ("_TD.DAT", "_APS.DAT"), ("_cd.dat", "_em.dat")])
@@ -32,7 +28,7 @@ def test_any_name_for_the_pair_opens_it(tmp_path, td, aps):
     for litter in (".DS_Store", f"._Rue Émile v1.2{td}", "Rue Émile v1.2_bbox.npy"):
         (folder / litter).write_bytes(b"\0\5\x16\7")
     for given in (folder / f"Rue Émile v1.2{td}", folder / f"Rue Émile v1.2{aps}", folder):
-        file = open_recording(str(given))
+        file = open_events(str(given))
         assert (file.name, len(file.files)) == ("Rue Émile v1.2", 2)
         assert_array_equal(file.read(), EVENTS)
 
@@ -88,13 +84,12 @@ def test_refusals_name_the_file_and_the_cause(tmp_path, name, data, cause):
     assert name in str(refusal.value)
 
 
-def test_missing_ambiguous_and_grayless(tmp_path):
+def test_missing_and_ambiguous(tmp_path):
     with pytest.raises(FormatError, match="no such file"):
         open_events(tmp_path / "a_td.dat")
     with pytest.raises(FormatError, match="no event file"):
         open_events(tmp_path)
-    with pytest.raises(FormatError, match=r"a_aps\.dat.*--frames"):
-        open_recording(write_dat(tmp_path / "a_td.dat", EVENTS))
+    write_dat(tmp_path / "a_td.dat", EVENTS)
     write_dat(tmp_path / "b_td.dat", NO_EVENTS)
     with pytest.raises(FormatError, match="2 event files"):
         open_events(tmp_path)
@@ -108,44 +103,6 @@ def test_a_dat_file_needs_no_heavy_library(tmp_path):
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "numpy" in loaded
     assert not {"numba", "cv2", "h5py", "scipy", "torch"} & set(loaded)
-
-
-@pytest.fixture
-def footage(tmp_path):
-    (tmp_path / "frames é").mkdir()
-    (tmp_path / "frames é" / "._frame1.png").write_bytes(b"\0")
-    video = cv2.VideoWriter(str(tmp_path / "a.avi"), cv2.VideoWriter_fourcc(*"MJPG"), 25, (64, 48))
-    for i in range(len(TIMES_US)):
-        image = np.full((48, 64, 3), 20 * i, np.uint8)
-        Image.fromarray(image).save(tmp_path / "frames é" / f"frame{i}.PNG")
-        video.write(image)
-    video.release()
-    np.savetxt(tmp_path / "times.txt", TIMES_US, "%d")
-    write_dat(tmp_path / "a.dat", EVENTS)
-    return tmp_path
-
-
-@pytest.mark.parametrize("frames", ["frames é", "a.avi"])
-def test_frames_come_in_order_with_their_times(footage, frames):
-    file = open_recording(footage / "a.dat", footage / frames, footage / "times.txt")
-    times, images = zip(*file.frames(), strict=True)
-    assert (list(times), file.sensor_wh, file.has_crossings) == (TIMES_US, (64, 48), False)
-    assert [image.mean() for image in images] == pytest.approx(range(0, 240, 20), abs=3)
-
-
-@pytest.mark.parametrize("frames", ["frames é", "a.avi"])
-@pytest.mark.parametrize(
-    ("times", "lines", "cause"),
-    [
-        (TIMES_US[1:], [], "11 times, but .* 12 frames"),
-        (np.add(TIMES_US, 60_000_000), [], "one clock"),
-        (TIMES_US, ["Width 304", "Height 240"], "64 x 48 pixels, but the sensor is 304 x 240"),
-    ],
-)
-def test_frames_that_do_not_belong_are_refused(footage, frames, times, lines, cause):
-    np.savetxt(footage / "times.txt", times, "%d")
-    with pytest.raises(FormatError, match=cause):
-        open_recording(write_dat(footage / "a.dat", EVENTS, lines=lines), footage / frames, footage / "times.txt")
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from ncars_tools.errors import FormatError
 from ncars_tools.events import concatenate, make_events
 from ncars_tools.formats.dat import dat_writer, encode_dat
 from ncars_tools.formats.ecf import decode_chunks
-from ncars_tools.streams.opening import decode_events, open_recording
+from ncars_tools.streams.opening import decode_events
 from ncars_tools.streams.source import CHUNK
 from tests.formats import writers
 from tests.formats.writers import random_events
@@ -77,7 +77,7 @@ def test_what_was_written_is_read(folder, name, events):
 @pytest.mark.parametrize("name", ATIS_WRITERS)
 def test_an_atis_recording_is_the_same_in_every_format(tmp_path, name):
     events, crossings = random_events(3000, 1, step_us=400), random_events(5000, 2, step_us=300)
-    file = open_recording(ATIS_WRITERS[name](tmp_path / name, events, crossings))
+    file = open_events(ATIS_WRITERS[name](tmp_path / name, events, crossings))
     assert_array_equal(concatenate(file.events()), events)
     assert_array_equal(concatenate(file.crossings()), crossings)
     assert (file.sensor_wh, file.progress, file.dropped) == ((304, 240), 1, {})

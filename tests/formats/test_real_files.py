@@ -7,7 +7,6 @@ from ncars_tools.errors import FormatError
 from ncars_tools.events import concatenate
 from ncars_tools.formats.boxes import read_boxes
 from ncars_tools.formats.dat import encode_dat
-from ncars_tools.streams.opening import open_recording
 from tests.formats.writers import write_es, write_mat, write_val
 
 
@@ -61,7 +60,7 @@ def test_an_ncars_sample_is_written_back_byte_for_byte(real_data):
 
 
 def test_davis_frames(real_data):
-    file = open_recording(real_data / "formats/davis.aedat4")
+    file = open_events(real_data / "formats/davis.aedat4")
     times, images = zip(*file.frames(), strict=True)
     assert times == (1633953690978904, 1633953691018904, 1633953691058904)
     assert {image.shape for image in images} == {(260, 346)}
@@ -69,9 +68,9 @@ def test_davis_frames(real_data):
 
 @pytest.mark.parametrize(("name", "write"), [("a.es", write_es), ("a.mat", write_mat), ("a.val", write_val)])
 def test_passing_car_in_other_formats(real_data, tmp_path, name, write):
-    pair = open_recording(real_data / "atis/passing_car_td.dat")
+    pair = open_events(real_data / "atis/passing_car_td.dat")
     events, crossings = pair.read(), concatenate(pair.crossings())
-    other = open_recording(write(tmp_path / name, events, crossings))
+    other = open_events(write(tmp_path / name, events, crossings))
     assert (len(events), len(crossings), other.sensor_wh) == (242_040, 442_382, (304, 240))
     assert other.read().tobytes() == events.tobytes()
     assert concatenate(other.crossings()).tobytes() == crossings.tobytes()

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from ncars_tools import read_events
+from ncars_tools import open_events, read_events
 from ncars_tools.events import concatenate, crop, time_slice
 from ncars_tools.formats.boxes import read_boxes
 from ncars_tools.gray import gray_frames
@@ -10,7 +10,6 @@ from ncars_tools.simulation import Atis, simulate_street
 from ncars_tools.simulation.camera import SUBROWS, Camera, Mesh, new_canvas
 from ncars_tools.simulation.drive import Drive
 from ncars_tools.simulation.shapes import facing, flat
-from ncars_tools.streams.opening import open_recording
 
 
 def watch(levels, noise_hz=0):
@@ -64,7 +63,7 @@ def test_projection_by_hand():
 
 
 def test_a_drive_is_clean_and_as_busy_as_a_real_one(drive):
-    file = open_recording(drive)
+    file = open_events(drive)
     events, crossings = file.read(), concatenate(file.crossings())
     assert 0.3e6 < len(events) / 2 < 0.7e6
     assert 1.2 < (len(crossings) - 2 * 304 * 240) / len(events) < 2  # every pixel is also exposed at the start
@@ -72,7 +71,7 @@ def test_a_drive_is_clean_and_as_busy_as_a_real_one(drive):
 
 
 def test_gray_frames_recover_the_scene(drive):
-    frame = next(frame for frame in gray_frames(open_recording(drive)) if frame.t_us == 1_500_000)
+    frame = next(frame for frame in gray_frames(open_events(drive)) if frame.t_us == 1_500_000)
     assert np.corrcoef(frame.image.ravel(), Drive(3).image(1_500_000).ravel())[0, 1] > 0.9
 
 
@@ -97,7 +96,7 @@ def test_simulate_follows_a_moving_edge_and_replaces_nothing(ncars, tmp_path):
         video.write(cv2.rectangle(np.full((480, 608, 3), 60, np.uint8), (0, 0), (200 + 16 * i, 480), (220,) * 3, -1))
     video.release()
     ncars("simulate", tmp_path / "clip.avi", tmp_path / "out_td.dat", "--noise", 0)
-    events = time_slice(open_recording(tmp_path / "out").read(), 80_000, 120_000)
+    events = time_slice(open_events(tmp_path / "out").read(), 80_000, 120_000)
     assert events["p"].mean() > 0.95
     assert np.percentile(events["x"], [2, 98]) == pytest.approx([116, 124], abs=2)
     assert "--overwrite" in ncars("simulate", tmp_path / "clip.avi", tmp_path / "out", fails=True)
