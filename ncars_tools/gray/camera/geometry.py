@@ -153,7 +153,9 @@ class Warp:
         points = geometry.to_video(pixel_grid(size_wh, cell))
         self.reach = _inside(points, geometry.video_wh).reshape(size_wh[::-1])
         self._shares = (np.nan_to_num(points, nan=-1) + 0.5).reshape(*size_wh[::-1], 2) / geometry.video_wh
-        self._needed_wh = np.ceil(np.divide(geometry.video_wh, geometry.magnification * np.asarray(cell).mean())).astype(int)
+        self._needed_wh = np.ceil(
+            np.divide(geometry.video_wh, geometry.magnification * np.asarray(cell).mean())
+        ).astype(int)
         self._maps: dict[tuple[int, ...], NDArray[np.float32]] = {}
 
     def __call__(self, picture: Image) -> Image:
