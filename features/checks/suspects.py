@@ -133,7 +133,7 @@ def _kernel_basis(rows: "AnyRows", folds: list[NDArray[np.intp]], rng: np.random
     gains = np.ones(len(mean))
     gains[:_SIZE_COLUMNS] /= np.maximum(variances[:_SIZE_COLUMNS], 0.05**2)
     for start, end in pairwise(_EDGES):
-        gains[start:end] /= max(gains[start:end] @ variances[start:end] * (len(_EDGES) - 1), 1e-6)
+        gains[start:end] /= max(float(gains[start:end] @ variances[start:end]) * (len(_EDGES) - 1), 1e-6)
     centre, scale = mean.astype(np.float32), np.sqrt(_GAMMA * gains).astype(np.float32)
     chosen = rows[rng.permutation(len(rows))[:_LANDMARKS]]
     landmarks = (chosen - centre) * scale

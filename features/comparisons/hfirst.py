@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from features.comparisons.gabor import REFRACTORY_MS, GaborLayers
 from features.learning import parameters
-from features.learning.batches import Batch, Rows, map_batches
+from features.learning.batches import Batch, Rows, describe_batches, map_batches
 from features.learning.svm_method import SvmMethod
 from features.method import Method, Weights, as_decision, shaped
 from ncars_tools.events import Events
+from ncars_tools.progress import progress
 
 _PUBLISHED = {"threshold": 150, "leak_per_ms": 25, "denoise_ms": 10, "placement": "origin"}
 _PRESETS = {"nmnist": _PUBLISHED}
@@ -54,8 +55,13 @@ class HFirst(GaborLayers, Method):
     def fit(self, samples: Sequence[Events], labels: ArrayLike, groups: ArrayLike | None = None) -> Self:
         targets, _ = self._encode(samples, labels, groups)
         parameters.positive("class_threshold", self.class_threshold)
-        counts = map_batches(self.count_spikes, samples, self.neurons, jobs=self.jobs, scheduler=self.scheduler)
-        totals = counts.T @ np.eye(len(self.classes_), dtype=np.float32)[targets]
+        totals, done = np.zeros((self.neurons, len(self.classes_)), np.float32), 0
+        counted = progress(samples, "Features", unit=" samples", delay=1)
+        for rows in describe_batches(
+            self.count_spikes, counted, self.neurons, jobs=self.jobs, scheduler=self.scheduler
+        ):
+            totals += rows.T @ np.eye(len(self.classes_), dtype=np.float32)[targets[done : done + len(rows)]]
+            done += len(rows)
         totals *= 100 / np.maximum(np.linalg.norm(totals, axis=0), 1)
         self.synapses_ = np.where(totals < 1, np.float32(-1), totals.round(1))
         return self

@@ -232,7 +232,7 @@ class _RowFile:
         with self._position_lock:
             for offset, row in zip(offsets.tolist(), rows, strict=True):
                 self._file.seek(offset)
-                if self._file.readinto(row) != row.nbytes:
+                if self._file.readinto(row.data) != row.nbytes:
                     raise DatasetError(f"{self.path} was cut short while in use. Run the command again.")
         return rows
 
