@@ -24,6 +24,7 @@ _OPTION_FOR_SUFFIX = {
 }
 _FEW_SAMPLES = 5000
 _SIGNIFICANT = 0.05
+_FEWEST_GROUPS = 6  # with fewer, p cannot be below that
 
 
 @click.command()
@@ -114,7 +115,10 @@ def command(
         all_splits=all_splits,
     )
     to_train = f"{len(task.train.labels):,} samples to train on, " if names else ""
-    click.echo(f"{to_train}{len(task.scored.labels):,} {'in all' if all_splits else f'for {task.scored_on}'}.")
+    groups, purpose = len(set(task.scored.groups.tolist())), "to score" if all_splits else f"for {task.scored_on}"
+    click.echo(f"{to_train}{len(task.scored.labels):,}{'' if names else ' samples'} {purpose}.")
+    if groups < _FEWEST_GROUPS:
+        click.echo(f"Groups of related samples among those: {groups}. With so few, the intervals may be too narrow.")
     results: list[Result] = []
     is_several = len({*names, *models, *predictions}) > 1
     with limit_threads(flags["jobs"]):
@@ -125,7 +129,7 @@ def command(
                 compare(results, task)
             options.write_json(json_path, [each.summary for each in results] if is_several else result.summary)
         summaries = [result.summary for result in results]
-        for line in _comparison_lines(summaries):
+        for line in _comparison_lines(summaries, groups):
             click.echo(line)
         if table:
             size_alone = evaluate_size_alone(task)
@@ -248,16 +252,18 @@ def _figure(figures: dict[str, Any], key: str) -> str:
     return f"{figures[key]:.1%} ({spread}95% interval {low:.1%} to {high:.1%})"
 
 
-def _comparison_lines(summaries: list[dict[str, Any]]) -> Iterator[str]:
+def _comparison_lines(summaries: list[dict[str, Any]], groups: int) -> Iterator[str]:
     from features.report.tables import leader, p_text
 
     best = leader(summaries)
     for lead_in, figures in (("", best), ("With the verdicts, ", best.get("corrected", {}))):
         for each in figures.get("comparisons", ()):
-            finding = "more than" if each["p_value_holm"] < _SIGNIFICANT else "within"
+            finding = "more than luck" if each["p_value_holm"] < _SIGNIFICANT else "which could be luck"
+            if groups < _FEWEST_GROUPS:
+                finding = "on too few groups to rule out luck"
             yield click.format_filename(
                 f"{lead_in}{best['method']} against {each['against']}: {100 * each['difference']:+.1f} points, "
-                f"{finding} the luck of these groups (paired test, p {p_text(each['p_value_holm'])})."
+                f"{finding} (paired test, p {p_text(each['p_value_holm'])})."
             )
 
 

@@ -40,4 +40,4 @@ def command(dataset: Path, out: Path, **options: Any) -> None:
     from ncars_tools.datasets.writing import convert
 
     click.echo("\n".join(convert(dataset, out, **options).lines()))
-    next_step("evaluate", out, "--method", "hats")
+    next_step("evaluate", out)

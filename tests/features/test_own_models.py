@@ -91,7 +91,7 @@ def test_predictions_are_scored_beside_a_baseline(run, answers, tmp_path):
         {"against": "hats", "difference": pytest.approx(-0.05), "p_value": 1, "p_value_holm": 1}
     ]
     assert baseline["accuracy"] == 1
-    assert "hats against a_&b.csv: +5.0 points, within the luck" in run.printed
+    assert "hats against a_&b.csv: +5.0 points, which could be luck" in run.printed
     interval = "{:.1f} to {:.1f}".format(*100 * np.array(own["accuracy_interval"]))
     row = rf"a\_\&b.csv & 95.0 & {interval} & 95.0 & {interval} & 0.920 & 1.000 \\"
     assert row in (tmp_path / "t.tex").read_text()
