@@ -104,9 +104,10 @@ def open_source(file: FileBytes) -> Source:
         arrays = []
         for data, _ in batch:
             with suppress(*_DAMAGE):
-                arrays.append(_FlatBuffer(decompress(data)).vector(0, "V16"))
-        stored = np.concatenate([np.empty(0, "V16"), *arrays]).view(_EVENT)
-        block = pack(Columns(*(stored[field].copy() for field in "txyp")), batch[-1][1]) if len(stored) else None
+                arrays.append(_FlatBuffer(decompress(data)).vector(0, _EVENT))
+        stored = [array for array in arrays if len(array)]
+        columns = (np.concatenate([array[field] for array in stored]) for field in "txyp")
+        block = pack(Columns(*columns), batch[-1][1]) if stored else None
         return block, len(batch) - len(arrays)
 
     def events(dropped: Counter[str]) -> Iterator[Block]:

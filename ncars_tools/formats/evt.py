@@ -118,11 +118,12 @@ def _block(events: NDArray[np.void], progress: float) -> Block:
 @njit(cache=True, nogil=True)
 def _survey(events: Any) -> tuple[Any, int, int]:
     """The largest step in time, where one back counts as huge, and the width and height of the events."""
-    step, right, bottom, before = np.uint64(0), 0, 0, events[0].t
-    for event in events:
+    step, right, bottom, before = np.uint64(0), np.uint16(0), np.uint16(0), events[0].t
+    for place in range(len(events)):
+        event = events[place]
         step, before = max(step, np.uint64(event.t - before)), event.t
-        right, bottom = max(right, np.uint16(event.x)), max(bottom, np.uint16(event.y))  # type: ignore[call-overload]
-    return step, right + 1, bottom + 1
+        right, bottom = max(right, np.uint16(event.x)), max(bottom, np.uint16(event.y))
+    return step, int(right) + 1, int(bottom) + 1
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -151,15 +152,13 @@ def _decode_2(words: Any, state: Any, out: Any, count: int) -> tuple[int, int]:
         stored: Any = np.int64(words[np.uint64(at)])
         word = stored >> 32 & 0xFFFFFFFF if has_mask else stored
         kind, at = word >> 28, at + 1
-        if kind <= 1 and high >= 0:
-            t, x, y = high | word >> 22 & 0x3F, word >> 11 & 0x7FF, word & 0x7FF
-            if has_mask:
-                count = _put_vector(out, count, t, x, y, kind, stored & 0xFFFFFFFF)
-            else:
-                _put(out, count, t, x, y, kind)
-                count += 1
-        elif kind == TIME_HIGH:
-            high = (word & 0xFFFFFFF) << 6
+        t, x, y = high | word >> 22 & 0x3F, word >> 11 & 0x7FF, word & 0x7FF
+        if not has_mask:
+            _put(out, count, t, x, y, kind)  # any other word is written too, and then written over
+            count += (kind <= 1) & (high >= 0)
+        elif kind <= 1 and high >= 0:
+            count = _put_vector(out, count, t, x, y, kind, stored & 0xFFFFFFFF)
+        high = (word & 0xFFFFFFF) << 6 if kind == TIME_HIGH else high
     state[0].high = high
     return count, at
 

@@ -23,15 +23,15 @@ from numpy.typing import NDArray
 
 from ncars_tools.errors import FormatError
 from ncars_tools.formats.tables import TOP_LINES, Row, as_text, column_key, find_layout, is_number, split_rows
-from ncars_tools.streams.blocks import on_threads
-from ncars_tools.streams.columns import MOST_COLUMNS, Arrays, Meaning, find_meaning, titled_places
+from ncars_tools.streams.blocks import on_threads, pack
+from ncars_tools.streams.columns import MOST_COLUMNS, Arrays, find_meaning, titled_places
 from ncars_tools.streams.opening import TEXT_SUFFIXES
 from ncars_tools.streams.sensor import checked_size
-from ncars_tools.streams.source import CUT_SHORT, Columns, FileBytes, Frames, Indexed, Packets, Size, Source
+from ncars_tools.streams.source import CUT_SHORT, Block, FileBytes, Frames, Indexed, Packets, Size, Source
 
 UNREADABLE = "unreadable line"
 
-_BLOCK_BYTES = 1 << 21
+_BLOCK_BYTES = 1 << 22
 _POLARS_FROM_BYTES = 1 << 20  # below this, NumPy has finished before polars is imported
 _TOP_BYTES = 1 << 15
 _ALWAYS_ALLOWED = 3  # unreadable lines; beyond them, one in a thousand
@@ -62,7 +62,14 @@ class Dialect:
         # polars hangs in a forked process, such as a worker of a PyTorch DataLoader.
         suits_polars = len(lines) >= _POLARS_FROM_BYTES and multiprocessing.parent_process() is None
         columns = (suits_polars and self._by_polars(plain)) or self._by_numpy(plain)
-        return Parsed(columns, []) if columns else self._by_rows(lines, source)
+        is_plain = columns and not any(column.dtype.kind == "f" and np.isnan(column.sum()) for column in columns)
+        return Parsed(columns, []) if columns and is_plain else self._by_rows(lines, source)
+
+    def can_read(self, row: Row) -> bool:
+        try:
+            return bool(self.numbers(row))
+        except FormatError:
+            return False
 
     def numbers(self, row: Row) -> list[int | float]:
         if row.width > self.width:
@@ -162,9 +169,23 @@ def open_source(file: FileBytes) -> Source:
     first = top.dialect.parse(lines, path)
     meaning = find_meaning(first.columns, top.titles, share, file)
 
-    def packets(dropped: Counter[str]) -> Iterator[tuple[Columns, float]]:
-        parsed = on_threads(lambda block: (*block, top.dialect.parse(block[0], path)), blocks())
-        return _packets(parsed, top, meaning, path, dropped)
+    def decode(block: tuple[bytes, float]) -> tuple[bytes, Block | None, list[Row]]:
+        columns, unreadable = top.dialect.parse(block[0], path)
+        return block[0], pack(meaning(columns), block[1]) if len(columns[0]) else None, unreadable
+
+    def packets(dropped: Counter[str]) -> Iterator[Block]:
+        count, last_us = 0, None
+        for number, (lines, block, unreadable) in enumerate(on_threads(decode, blocks())):
+            if not lines.endswith(b"\n"):
+                block = _without_a_cut_line(block, unreadable, lines.count(b"\n"), last_us, dropped)
+            count += len(block.events) if block else 0
+            dropped[UNREADABLE] += len(unreadable)
+            if unreadable and dropped[UNREADABLE] > _ALWAYS_ALLOWED + count // 1000:
+                above = top.skipped + sum(earlier.count(b"\n") for earlier, _ in islice(blocks(), number))
+                top.dialect.numbers(Row(path, above + unreadable[0].line, unreadable[0].cells))  # raises the cause
+            if block:
+                last_us = block.events["t"][-1]
+                yield block
 
     events: Indexed | Packets = packets
     if is_small and not first.unreadable and lines.endswith(b"\n"):
@@ -174,26 +195,19 @@ def open_source(file: FileBytes) -> Source:
     return Source("text", name, (path,), events, top.sensor_wh or frames_wh, frames=frames)
 
 
-def _packets(
-    blocks: Iterator[tuple[bytes, float, Parsed]], top: _Top, meaning: Meaning, path: Path, dropped: Counter[str]
-) -> Iterator[tuple[Columns, float]]:
-    count, line, last_us = 0, top.skipped, None
-    for lines, progress, (stored, unreadable) in blocks:
-        columns = meaning(stored)
-        if not lines.endswith(b"\n"):
-            # A recorder that is killed leaves part of a line, which may still be a number: a time that is too small.
-            before_us = columns.t[-2] if len(columns.t) > 1 else last_us
-            if unreadable and unreadable[-1].line > lines.count(b"\n"):
-                unreadable, dropped[CUT_SHORT] = unreadable[:-1], 1
-            elif len(columns.t) and before_us is not None and 2 * columns.t[-1] < before_us:
-                columns, dropped[CUT_SHORT] = columns.take(slice(-1)), 1
-        count += len(columns.t)
-        dropped[UNREADABLE] += len(unreadable)
-        if unreadable and dropped[UNREADABLE] > _ALWAYS_ALLOWED + count // 1000:
-            top.dialect.numbers(Row(path, line + unreadable[0].line, unreadable[0].cells))  # raises the cause
-        line += lines.count(b"\n")
-        last_us = columns.t[-1] if len(columns.t) else last_us
-        yield columns, progress
+def _without_a_cut_line(
+    block: Block | None, unreadable: list[Row], whole_lines: int, last_us: int | None, dropped: Counter[str]
+) -> Block | None:
+    """A recorder that is killed leaves part of a line. That may still be numbers, with a time that is too small."""
+    if unreadable and unreadable[-1].line > whole_lines:
+        unreadable.pop()
+        dropped[CUT_SHORT] += 1
+    elif block:
+        t = block.events["t"]
+        if (before_us := t[-2] if len(t) > 1 else last_us) is not None and 2 * t[-1] < before_us:
+            dropped[CUT_SHORT] += 1
+            return block._replace(events=block.events[:-1]) if len(t) > 1 else None
+    return block
 
 
 @contextmanager
@@ -255,7 +269,9 @@ def _read_top(head: bytes, path: Path) -> _Top:
         )
     body = "\n".join(lines[skipped:])
     dialect = Dialect(delimiter, used, len(sample[0].cells), delimiter != "," and "," in body and "." not in body)
-    dialect.numbers(sample[0])  # polars would accept a time that a spreadsheet has rounded
+    # polars would accept a time that a spreadsheet has rounded.
+    if not any(map(dialect.can_read, sample[:_ALWAYS_ALLOWED])):
+        dialect.numbers(sample[0])  # raises the cause
     return _Top(dialect, [titles[column] for column in used], skipped, sensor_wh)
 
 

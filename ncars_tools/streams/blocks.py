@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,13 +15,14 @@ from ncars_tools.streams.source import CHUNK, CUT_SHORT, JUMP_US, Block, Columns
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_UNTHREADED_BLOCKS = 4
 _MOST_THREADS = 4  # more only queue for memory and the GIL
 
 
 def read_blocks(records: Indexed | Packets, dropped: Counter[str], out: Events | None = None) -> Iterator[Block]:
     """Blocks of `CHUNK` events, and a shorter last one. Indexed ones are written into `out`, if it is given."""
     if not isinstance(records, Indexed):
-        yield from _blocks_of(records(dropped))
+        yield from _read_ahead(_blocks_of(records(dropped)))
         return
 
     def read(start: int) -> Block:
@@ -52,6 +54,17 @@ def pack(columns: Columns, progress: float = 0, out: Events | None = None) -> Bl
     return Block(events, steady, (int(x.view(np.uint16).max()) + 1, int(y.view(np.uint16).max()) + 1), progress)
 
 
+def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
+    """In a file of more than a few blocks, one thread decodes ahead while this one cleans and the caller works."""
+    for number, block in enumerate(blocks):
+        yield block
+        if number == _UNTHREADED_BLOCKS:
+            for later in ordered_map(lambda _: next(blocks, None), repeat(None), jobs=1):
+                if later is None:
+                    return
+                yield later
+
+
 def _as_pixels(column: NDArray[Any]) -> NDArray[np.int16]:
     if column.dtype == np.int16 or column.dtype == np.uint16:
         return column.view(np.int16)
@@ -63,22 +76,22 @@ def _as_pixels(column: NDArray[Any]) -> NDArray[np.int16]:
 
 def _blocks_of(packets: Iterator[tuple[Columns, float] | Block]) -> Iterator[Block]:
     waiting: list[Columns] = []
-    count = 0
+    held = 0
     for packet in packets:
         if isinstance(packet, Block):
             yield packet
             continue
         columns, progress = packet
         waiting.append(columns)
-        count += len(columns.t)
-        while count >= CHUNK:
+        held += len(columns.t)
+        while held >= CHUNK:
             # Only the last packet is cut, so that no event is copied twice.
-            count -= CHUNK
+            held -= CHUNK
             last = waiting.pop()
-            cut = len(last.t) - count
+            cut = len(last.t) - held
             yield pack(_joined([*waiting, last.take(slice(cut))]), progress)
-            waiting = [last.take(slice(cut, None))] if count else []
-    if count:
+            waiting = [last.take(slice(cut, None))] if held else []
+    if held:
         yield pack(_joined(waiting), 1.0)
 
 

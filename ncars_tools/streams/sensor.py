@@ -23,7 +23,7 @@ COMMON_SENSORS = (
 
 _FILLED = 0.9  # of each side of a sensor, by the events of a long recording
 _WIDEST_GAP = 16  # empty rows or columns, beyond which an event is far from the others
-_SURVEY_PIECES = 64
+_SURVEY_PIECES = 16
 _SURVEY_EVENTS = 4 * CHUNK
 
 

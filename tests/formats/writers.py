@@ -11,6 +11,7 @@ import scipy.io
 from ncars_tools.events import concatenate, make_events
 
 NO_EVENTS = concatenate([])
+_OUTPUTS = {"EVTS": "events", "FRME": "frames", "IMUS": "imu"}
 
 
 def random_events(count, seed=0, size_wh=(304, 240), start_us=0, step_us=40):
@@ -270,24 +271,25 @@ def _flatbuffer(identifier, fields):
 
 
 def write_aedat4(
-    path, events, frames=(), size_wh=(346, 260), compression=1, second_camera=NO_EVENTS, packet_events=100
+    path, events, frames=(), size_wh=(346, 260), compression=1, second_camera=NO_EVENTS, packet_events=100, boxes=True
 ):
     """A file that was never closed, and so has no index. One of its streams is of a kind that we do not read."""
     streams = [
         ("EVTS", "DAVIS_1"),
         ("FRME", "DAVIS_1"),
-        ("BBOX", "DAVIS_1"),
+        ("BBOX" if boxes else "IMUS", "DAVIS_1"),
         *[("EVTS", "DAVIS_2")] * bool(len(second_camera)),
     ]
     nodes = "".join(
         f'<node name="{number}" path="/outInfo/{number}/"><attr key="typeIdentifier" type="string">{kind}</attr>'
+        f'<attr key="originalOutputName" type="string">{_OUTPUTS.get(kind, kind)}</attr>'
         f'<node name="info" path="/outInfo/{number}/info/"><attr key="sizeX" type="int">{size_wh[0]}</attr>'
         f'<attr key="sizeY" type="int">{size_wh[1]}</attr><attr key="source" type="string">{camera}</attr>'
         "</node></node>"
         for number, (kind, camera) in enumerate(streams)
     )
     description = f'<dv version="2.0"><node name="outInfo" path="/outInfo/">{nodes}</node></dv>'.encode()
-    packets = [(2, _flatbuffer(b"BBOX", []))]
+    packets = [(2, _flatbuffer(b"BBOX", []))] * boxes
     for t, image in frames:
         times = [("<q", time) for time in (t - 1000, t - 2000, t + 9000, t - 1000, t + 1000)]
         place = [("<h", number) for number in (*image.shape[::-1], 0, 0)]
