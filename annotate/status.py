@@ -14,6 +14,7 @@ from ncars_tools.protocol import Rule
 
 _FEW_SAMPLES = 20
 _FEW_SHARE = 0.02  # of the boxes that a setting turned away; most of a street's cars are always too far off
+_POOR_SHARE = 0.25
 _REMEDIES = {
     Rule.TOO_SMALL: "too small ({size} pixels on average). "
     "Lower min_width ({rules.min_width}) and min_height ({rules.min_height}) under [protocol{own}]",
@@ -55,7 +56,7 @@ def proposal_lines(project: Project) -> Iterator[str]:
     lending = project.fact("lending") or {}
     for each in recordings:
         yield from _recording_lines(each)
-        yield from _background_lines(each, lending)
+        yield from _background_lines(each, sum(counts[each.name, label] for label in labels[1:]), lending)
         if not each.details.get("repeats_us") and not any(counts[each.name, label] for label in labels[1:]):
             yield f"{each.name}: no {' or '.join(labels[1:])} fit the protocol. See the frames with `ncars render`."
 
@@ -97,7 +98,7 @@ def _recording_lines(recording: Recording) -> Iterator[str]:
         yield f"{name}: {_span(*stretch)} gives no samples, since {other} has the same events."
 
 
-def _background_lines(recording: Recording, lending: Mapping[str, Any]) -> Iterator[str]:
+def _background_lines(recording: Recording, samples: int, lending: Mapping[str, Any]) -> Iterator[str]:
     name, short = recording.name, recording.details.get("backgrounds_short", 0)
     lent = {lender: counts[name] for lender, counts in lending.get("lenders", {}).items() if name in counts}
     if short:
@@ -109,7 +110,7 @@ def _background_lines(recording: Recording, lending: Mapping[str, Any]) -> Itera
         else:
             yield f"{lacking} {cut} instead."
     poor = recording.details.get("poor_backgrounds", 0) + lending.get("poor", {}).get(name, 0)
-    if poor > _FEW_SAMPLES:
+    if poor > max(_FEW_SAMPLES, _POOR_SHARE * samples):
         yield (
             f"{name}: {poor:,} of its backgrounds differ plainly from their samples in events or active pixels. "
             "`ncars check` on the export says how much that gives away."

@@ -35,8 +35,10 @@ def lend_backgrounds(ledger: Ledger, jobs: int | None = None) -> Carried:
         for lender in _lenders(recordings, borrower) if requests else ():
             own = project.samples(recording=lender.name, label=BACKGROUND, matched_to=None)
             allowed = [request for request in requests if _allows(lender, request)]
+            # An export keeps the ends of recordings for testing, so early cars get early backgrounds.
+            share = min(max((borrower.end_us - borrower.start_us) / (lender.end_us - lender.start_us), 0.5), 1)
             matches, left = cut_for_others(
-                project, lender, read_scene(project, lender).scene, own + lent[lender.name], allowed, jobs
+                project, lender, read_scene(project, lender).scene, own + lent[lender.name], allowed, share, jobs
             )
             lent[lender.name] += [replace(match.background, matched_to=borrower.name) for match in matches]
             poor[borrower.name] += sum(match.is_poor for match in matches)

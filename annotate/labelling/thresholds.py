@@ -42,7 +42,6 @@ class Crops:
     """Which boxes of a sure object give a sample."""
 
     margin: Final = 0.05  # a detected box is widened by this, for the motion within the window
-    least_share: Final = 0.8  # of the sure score; below it the box was carried from afar
     border: Final = 0.005  # of the sensor's width; a box this near the edge is cut off by it
     least_in_frame: Final = 0.4
     most_covered: Final = 0.75  # by the box of a nearer object, whose corners hide nothing
@@ -59,6 +58,7 @@ class Movers:
     least_cells: Final = 3
     longest_thin: Final = 10  # cells; a longer line is an edge of the scenery
     explained_share: Final = 0.5  # of its box lies in that of a known object
+    longest_trail: Final = 2  # it may have this many times the area that that share would allow
     least_instants: Final = 3  # a shorter one is avoided, but not offered for review
 
 
@@ -67,8 +67,9 @@ class Matching:
 
     # In the order of `Statistics`: events and active pixels as shares, then polarity balance and the two of timing.
     tolerances: Final = (0.08, 0.06, 0.05, 0.025, 0.012)
-    row_tolerance: Final = 0.02  # of the sensor's height; costs grow in proportion, since no classifier sees the row
-    first_cost: Final = 12.0  # the most that is paid in the car's own piece; it doubles with each further piece
+    row_cost: Final = 40.0  # of the farthest row; it is bounded because no classifier sees the row
+    half_row: Final = 0.08  # of the sensor's height; a row this far off costs half as much
+    first_cost: Final = 30.0  # the most that is paid in the car's own piece; it doubles with each further piece
     on_object_cost: Final = 40.0
     on_object_share: Final = 0.25  # of the backgrounds may lie on people, signs and lights
     on_object_fills: Final = 0.3  # of the crop's width or height, or it would be lost in it

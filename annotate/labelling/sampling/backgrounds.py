@@ -165,7 +165,8 @@ class Backgrounds:
             )
             for axis, side in enumerate(self.recording.sensor_wh)
         )
-        row_costs = np.abs(rows * cell / self.recording.height - request.row) / Matching.row_tolerance
+        rows_off = np.abs(rows * cell / self.recording.height - request.row)
+        row_costs = Matching.row_cost * rows_off / (rows_off + Matching.half_row)
         order = np.argsort(row_costs, kind="stable")
         wanted = tuple(request.statistics), Matching.tolerances, float(request.min_events)
         return Search(*request.size_wh, *wanted, columns, rows[order], row_costs[order])  # type: ignore[arg-type]

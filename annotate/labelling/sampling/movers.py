@@ -83,7 +83,10 @@ def _blobs(patches: NDArray[np.uint8]) -> Boxes:
 
 
 def _explained(boxes: Boxes, known: Boxes) -> NDArray[np.bool_]:
-    return intersections(boxes, known).max(axis=1, initial=0) >= Movers.explained_share * areas(boxes)
+    """Which boxes lie mostly in a known one, or hold most of one: a fast car's events trail far behind it."""
+    own, theirs = areas(boxes)[:, None], areas(known)
+    wanted = np.maximum(np.minimum(own, theirs), own / Movers.longest_trail)
+    return (intersections(boxes, known) >= Movers.explained_share * wanted).any(axis=1)
 
 
 def _tracked(movers: Objects) -> Objects:

@@ -79,14 +79,8 @@ class Positives:
 
     def _check(self, row: np.void, label: str, in_frame: float) -> None:
         """Refuse a box for any reason that does not need its events."""
-        box_us, track, protocol, detector = (
-            int(row["t_us"]),
-            int(row["track"]),
-            self.settings.protocol,
-            self.recording.run.detector,
-        )
-        sure_score = self.settings.sure_score_of(label, detector.get("sure_score", 0)) if detector else 0
-        if row["role"] != Role.SURE or row["score"] < Crops.least_share * sure_score:
+        box_us, track, protocol = int(row["t_us"]), int(row["track"]), self.settings.protocol
+        if row["role"] != Role.SURE:
             raise RuleError(Rule.TOO_UNCERTAIN)
         if box_us not in self.recording.whole_windows(protocol):
             raise RuleError(Rule.WINDOW_CUT_SHORT)
@@ -99,7 +93,8 @@ class Positives:
         if in_frame < Crops.least_in_frame:
             raise RuleError(Rule.OUT_OF_FRAME)
         most_covered = Crops.most_covered
-        if detector:
+        if detector := self.recording.run.detector:
+            sure_score = self.settings.sure_score_of(label, detector.get("sure_score", 0))
             most_covered = Crops.most_covered_sure if row["score"] >= sure_score else Crops.most_covered_unsure
         if share_covered(row, self.scene.between(box_us, box_us)) > most_covered:
             raise RuleError(Rule.HIDDEN)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,12 +51,13 @@ def propose(project: Project, recording: Recording, scene: Scene, jobs: int | No
     for match in set(matches) - set(kept):
         assert match.request.car
         positives.dropped[match.request.car.label][Rule.NO_BACKGROUND] += 1
+    waiting = sorted(backgrounds.waiting, key=lambda request: request.car.box_us if request.car else 0)
     details = positives.details() | {
         "poor_backgrounds": sum(match.is_poor for match in kept),
-        "backgrounds_short": len(backgrounds.waiting),
-        "backgrounds_wanted": [request.to_json() for request in backgrounds.waiting],
+        "backgrounds_short": len(waiting),
+        "backgrounds_wanted": [request.to_json() for request in waiting],
     }
-    requests = [*(match.request for match in kept), *backgrounds.waiting]
+    requests = [*(match.request for match in kept), *waiting]
     samples = [*(request.car for request in requests if request.car), *(match.background for match in kept)]
     samples.sort(key=lambda sample: (sample.box_us, sample.xyxy))
     min_side = min(rules.min_height for rules in recording.settings.protocols_of(BACKGROUND))
@@ -68,10 +70,15 @@ def cut_for_others(
     scene: Scene,
     taken: Sequence[Sample],
     requests: list[Request],
+    share: float,
     jobs: int | None,
 ) -> tuple[list[Match], list[Request]]:
-    """Backgrounds from `lender`, besides those `taken`, for another recording's cars; and the requests that remain."""
+    """Backgrounds for another recording's cars, besides those `taken`; and the requests that remain.
+
+    The requests are in the order of time, and are served in that order from the first `share` of `lender`.
+    """
     backgrounds, numbers = Backgrounds(scene, lender, taken), _piece_numbers(scene)
+    numbers = numbers[: ceil(share * len(numbers))]
     if not numbers or not requests:
         return [], requests
     # Spread over the recording, but without reading all of a long one for a few samples.
@@ -79,8 +86,9 @@ def cut_for_others(
     chosen = [numbers[place * len(numbers) // count] for place in range(count)]
     matches: list[Match] = []
     for place, piece in enumerate(ordered_map(partial(_read_piece, project, lender, scene), chosen, jobs=jobs)):
+        first, last = (each * len(requests) // count for each in (place, place + 1))
         # Any place will do in the end, and the best of a piece is nearly as good as the best of all.
-        matches += backgrounds.take(*piece, [replace(request, most_cost=np.inf) for request in requests[place::count]])
+        matches += backgrounds.take(*piece, [replace(request, most_cost=np.inf) for request in requests[first:last]])
     return matches, list(backgrounds.waiting)
 
 
