@@ -10,6 +10,8 @@ from ncars_tools.commands.convert import loader_option, replace_option, written_
 from ncars_tools.commands.options import PATH
 
 _NEXT_STEP = {
+    "gen1": "train on {out} with any code that reads Prophesee's Gen1 dataset",
+    "rvt": "give {out} to RVT's scripts/genx/preprocess_dataset.py",
     "boxes": "ncars label RECORDING --boxes {out}/SPLIT/NAME_bbox.npy --project DIR",
     "yolo": "yolo detect train data={out}/data.yaml, then give its best.pt to ncars label --detector",
     "coco": "train a detector on {out}/annotations/instances_train.json, then give it to ncars label --detector",
@@ -26,7 +28,7 @@ _NEXT_STEP = {
     default="ncars",
     help="The first three hold event samples and the last only people's decisions. The others are for a detector.",
 )
-@click.option("--include-unreviewed", is_flag=True, help="Also export the samples that nobody has decided on.")
+@click.option("--include-unreviewed", is_flag=True, help="Also export what nobody has decided on.")
 @click.option("--train", multiple=True, metavar="NAME", help="Put this whole recording in train. Repeatable.")
 @click.option("--test", multiple=True, metavar="NAME", help="Put this whole recording in test. Repeatable.")
 @written_unit_option

@@ -17,7 +17,6 @@ from annotate.review.summary import review_summary
 from features.checks.shortcuts import Shortcuts, revealing_columns
 from ncars_tools.datasets.catalog import SPLITS, Catalog, Row
 from ncars_tools.datasets.output import CHECKSUMS_FILE, Output
-from ncars_tools.datasets.writing import LAYOUTS
 from ncars_tools.drawing import contact_sheet
 
 _SHEET_FILE = "contact_sheet.png"
@@ -48,17 +47,17 @@ def write_card(
         "## Sizes",
         "The median, with the least and the most.",
         _sizes(rows, classes),
-        *(_shortcuts(rows, shortcuts) if format in LAYOUTS else ()),
+        *_shortcuts(rows, shortcuts),
         "## Split",
-        _bullets(selection.split.lines(selection.names)),
+        bullets(selection.split.lines(selection.names)),
         "## Review",
         _review(rows),
         "In the whole project:",
-        _bullets(review_summary(project).lines()),
+        bullets(review_summary(project).lines()),
         "## Left out",
-        _bullets(f"{count:,} {reason}" for reason, count in selection.left_out.most_common()) or "Nothing.",
+        bullets(f"{count:,} {reason}" for reason, count in selection.left_out.most_common()) or "Nothing.",
         "## Origin",
-        *_origin(selection),
+        *origin(selection),
     ]
     output.write("README.md", ("\n\n".join(sections) + "\n").encode("utf-8", "replace"))
     output.write(_SHEET_FILE, _sheet(catalog))
@@ -67,9 +66,9 @@ def write_card(
 def _counts(rows: list[Row], classes: Sequence[str]) -> str:
     counts = Counter((row["label"], row["split"]) for row in rows)
     splits = [split for split in SPLITS if split != "validation" or any(key[1] == split for key in counts)]
-    table = np.array([[counts[label, split] for split in splits] for label in classes])
-    lines = zip([*classes, "all"], [*table, table.sum(axis=0)], strict=True)
-    return _table(["class", *splits, "all"], ([name, *(f"{n:,}" for n in (*line, line.sum()))] for name, line in lines))
+    cells = np.array([[counts[label, split] for split in splits] for label in classes])
+    lines = zip([*classes, "all"], [*cells, cells.sum(axis=0)], strict=True)
+    return table(["class", *splits, "all"], ([name, *(f"{n:,}" for n in (*line, line.sum()))] for name, line in lines))
 
 
 def _sizes(rows: list[Row], classes: Sequence[str]) -> str:
@@ -78,7 +77,7 @@ def _sizes(rows: list[Row], classes: Sequence[str]) -> str:
     for label in classes:
         if len(values := _numbers([row for row in rows if row["label"] == label], columns)):
             lines.append([label, *(f"{np.median(v):,.0f} ({v.min():,.0f} to {v.max():,.0f})" for v in values.T)])
-    return _table(["class", *columns], lines)
+    return table(["class", *columns], lines)
 
 
 def _counts_by_recording(selection: Selection, classes: Sequence[str]) -> list[str]:
@@ -86,7 +85,7 @@ def _counts_by_recording(selection: Selection, classes: Sequence[str]) -> list[s
         return []
     samples = [outcome.sample for outcome, _ in selection.chosen]
     counts = Counter((sample.recording, sample.label) for sample in samples)
-    table = _table(
+    counted = table(
         ["recording", *classes],
         ([name, *(f"{counts[name, label]:,}" for label in classes)] for name in selection.names),
     )
@@ -95,7 +94,7 @@ def _counts_by_recording(selection: Selection, classes: Sequence[str]) -> list[s
         f"{count:,} backgrounds of {lender} match the samples of {name}, which has too few of its own."
         for (lender, name), count in loans.items()
     ]
-    return [table, *filter(None, [_bullets([*notes, *selection.imbalances()])])]
+    return [counted, *filter(None, [bullets([*notes, *selection.imbalances()])])]
 
 
 def _shortcuts(rows: list[Row], shortcuts: Shortcuts | None) -> list[str]:
@@ -104,7 +103,7 @@ def _shortcuts(rows: list[Row], shortcuts: Shortcuts | None) -> list[str]:
     parts = [
         "## Shortcuts",
         f"{shortcuts.sentence()} `ncars check` gives this figure as `shortcut_accuracy`.",
-        _table(
+        table(
             ["statistic", "accuracy alone"], ([name, f"{share:.1%}"] for name, share in shortcuts.by_statistic.items())
         ),
     ]
@@ -114,7 +113,7 @@ def _shortcuts(rows: list[Row], shortcuts: Shortcuts | None) -> list[str]:
     return [
         *parts,
         warning,
-        _table(["column", "accuracy"], ([name, f"{share:.1%}"] for name, share in columns.items())),
+        table(["column", "accuracy"], ([name, f"{share:.1%}"] for name, share in columns.items())),
     ]
 
 
@@ -133,13 +132,13 @@ def _review(rows: list[Row]) -> str:
     return " ".join(sentences)
 
 
-def _origin(selection: Selection) -> list[str]:
+def origin(selection: Selection) -> list[str]:
     parts = []
     if selection.imports:
-        parts += ["Imported with their own labels, and under their own terms and credit:", _bullets(selection.imports)]
+        parts += ["Imported with their own labels, and under their own terms and credit:", bullets(selection.imports)]
     users = defaultdict(list)
     for name, recording in selection.recordings.items():
-        parts += [f"### {_escaped(name)}", _bullets(_facts(recording))]
+        parts += [f"### {_escaped(name)}", bullets(_facts(recording))]
         users[tomli_w.dumps(recording.settings.as_table())].append(name)
     for settings, names in users.items():
         parts += [f"### Settings of {_escaped(', '.join(names))}", f"````toml\n{settings}````"]
@@ -185,13 +184,13 @@ def _numbers(rows: list[Row], columns: Sequence[str]) -> np.ndarray:
     return np.array([[float(row[column]) for column in columns] for row in rows])
 
 
-def _table(titles: list[str], lines: Iterable[list[str]]) -> str:
+def table(titles: list[str], lines: Iterable[list[str]]) -> str:
     rule = "|---" + "|--:" * (len(titles) - 1) + "|"
     title, *body = (f"| {' | '.join(map(_escaped, cells))} |" for cells in (titles, *lines))
     return "\n".join([title, rule, *body])
 
 
-def _bullets(lines: Iterable[str]) -> str:
+def bullets(lines: Iterable[str]) -> str:
     return "\n".join(f"- {_escaped(line.strip())}" for line in lines)
 
 

@@ -19,9 +19,9 @@ from annotate.export.verdicts import WrittenVerdicts, export_verdicts
 from annotate.project import Project
 from annotate.project import splits as memory
 from features.checks.shortcuts import Shortcuts
-from ncars_tools.datasets.catalog import Catalog, TimeUnit
-from ncars_tools.datasets.output import Output, staged_output
-from ncars_tools.datasets.writing import LAYOUTS, Written, check_format, is_single_file, write_layout, write_records
+from ncars_tools.datasets.catalog import TimeUnit
+from ncars_tools.datasets.output import staged_output
+from ncars_tools.datasets.writing import LAYOUTS, Written, check_format, is_single_file, write_layout
 
 log = logging.getLogger(__name__)
 
@@ -34,20 +34,16 @@ Location = str | PathLike[str]
 class ExportSummary:
     """What was written, how it was split, and what was left out, by reason.
 
-    `frames` is 0 in the sample layouts, and `shortcuts` is None in the others or where it cannot be measured.
+    `shortcuts` is None where it cannot be measured.
     """
 
     written: Written
     split_lines: list[str]
     left_out: Counter[str]
-    frames: int
-    boxes: int
     shortcuts: Shortcuts | None
 
     def lines(self) -> list[str]:
         lines = self.written.lines()
-        if self.frames:
-            lines[0] = f"Wrote {self.frames:,} frames with {self.boxes:,} boxes to {self.written.path}. Their samples:"
         lines += ["Split:", *(f"  {line}" for line in self.split_lines)]
         if self.left_out:
             lines += ["Left out:", *(f"  {count:,} {reason}" for reason, count in self.left_out.most_common())]
@@ -58,6 +54,16 @@ class ExportSummary:
 def export(  # type: ignore[overload-overlap]
     project: Project | Location, out: Location, format: Literal["verdicts"], *, replace: bool = False
 ) -> WrittenVerdicts: ...
+
+
+@overload
+def export(
+    project: Project | Location,
+    out: Location,
+    format: Literal["gen1", "rvt", "boxes", "yolo", "coco"],
+    include_unreviewed: bool = ...,
+    **options: Any,
+) -> detection.DetectionSummary: ...
 
 
 @overload
@@ -77,14 +83,14 @@ def export(  # type: ignore[misc]
     time_unit: TimeUnit = "s",
     loader: str = "asynet",
     replace: bool = False,
-) -> ExportSummary | WrittenVerdicts:
-    """Write the accepted samples, with samples.csv, checksums and a dataset card, whole or not at all.
+) -> ExportSummary | detection.DetectionSummary | WrittenVerdicts:
+    """Write the accepted samples or objects, with a list of them, checksums and a dataset card, whole or not at all.
 
     Args:
         project: the project, or its folder.
         out: the folder to write. For "hdf5" it may be a file whose name ends in `.h5`, and for "verdicts" it is a file.
         format: one of `FORMATS`, or "verdicts" for people's decisions alone.
-        include_unreviewed: also write the samples that nobody has decided on.
+        include_unreviewed: also write the samples or the objects that nobody has decided on.
         train, test: recordings to put whole in that split, now and in later exports.
         time_unit, loader: shape the text layout, as for `convert`.
         replace: write over an earlier export at `out` even if its contents change.
@@ -96,31 +102,28 @@ def export(  # type: ignore[misc]
         return export_verdicts(project, out, replace)
     # One export at a time, or two could each give a new recording a different split.
     with FileLock(project.folder / ".export.lock") if project.writable else nullcontext():
-        selection = select(project, include_unreviewed, train, test)
-        frames: list[detection.Frame] = []
         if format in detection.FORMATS:
-            frames, selection = detection.select_frames(project, selection, need_images=format != "boxes")
-        crops, shortcuts = Crops(project, selection), None
+            contents = detection.select_contents(project, include_unreviewed, train, test, detection.FORMATS[format])
+            with staged_output(
+                out, False, replace, lambda: _remember(project, contents.selection, format, [])
+            ) as output:
+                return detection.write_detection(output, project, contents, format, out)
+        selection = select(project, include_unreviewed, train, test)
+        crops = Crops(project, selection)
         names: list[memory.FileName] = []
 
         # Before the dataset appears, so that there is never one whose splits and names the project has forgotten.
         with staged_output(
             out, is_single_file(out, format), replace, lambda: _remember(project, selection, format, names)
         ) as output:
-            if frames:
-                catalog = _write_frames(output, project, selection, crops.catalog, frames, format)
-            else:
-                names += crops.file_names(format, out)
-                catalog = write_layout(output, crops.catalog, format, time_unit, loader, [each.name for each in names])
-                shortcuts = crops.shortcuts()
+            names += crops.file_names(format, out)
+            catalog = write_layout(output, crops.catalog, format, time_unit, loader, [each.name for each in names])
+            shortcuts = crops.shortcuts()
             write_card(output, project, selection, catalog, format, shortcuts)
 
     written = Written.of(out, catalog.description.classes, catalog.rows)
     _warn_of_gaps(written, selection)
-    boxes = sum(len(frame.boxes) for frame in frames)
-    return ExportSummary(
-        written, selection.split.lines(selection.names), selection.left_out, len(frames), boxes, shortcuts
-    )
+    return ExportSummary(written, selection.split.lines(selection.names), selection.left_out, shortcuts)
 
 
 def _remember(project: Project, selection: Selection, layout: str, names: list[memory.FileName]) -> None:
@@ -139,21 +142,6 @@ def _remember(project: Project, selection: Selection, layout: str, names: list[m
             "splits and file names.",
             project.folder,
         )
-
-
-def _write_frames(
-    output: Output, project: Project, selection: Selection, catalog: Catalog, frames: list[detection.Frame], format: str
-) -> Catalog:
-    """A sample's path is that of the image or the box file that its frame is in."""
-    paths = detection.write_detection(output, project, frames, format)
-    path_of = {(frame.recording.name, frame.t_us): path for frame, path in zip(frames, paths, strict=True)}
-    # Copies, since drawing the contact sheet fills in the rows that it reads.
-    rows = [
-        row | {"path": path_of[outcome.sample.recording, outcome.sample.box_us]}
-        for row, (outcome, _) in zip(catalog.rows, selection.chosen, strict=True)
-    ]
-    write_records(output, catalog := Catalog(catalog.description, rows, catalog.read))
-    return catalog
 
 
 def _warn_of_gaps(written: Written, selection: Selection) -> None:

@@ -45,7 +45,7 @@ def test_an_imported_dataset_needs_no_source_and_keeps_its_splits(ncars, release
     export(project, tmp_path / "out", replace=True)
     [row] = manifest(tmp_path / "out")
     assert (row["path"], row["source"]) == ("n-cars_test/background/obj_000014_td.dat", sample.path)
-    with pytest.raises(ProjectError, match="no gray frames"):
+    with pytest.raises(ProjectError, match="has no recording"):
         export(project, tmp_path / "out", "yolo")
 
 

@@ -1,8 +1,7 @@
-"""Exports for a detector: whole frames, with every object box in them."""
+"""Exports for a detector: the boxes of the reviewed scene, with the events or the frames that they lie on."""
 
-from annotate.export.detection.frames import Frame, select_frames
-from annotate.export.detection.writing import write_detection
+from annotate.export.detection.contents import Contents, select_contents
+from annotate.export.detection.summary import DetectionSummary
+from annotate.export.detection.writing import FORMATS, write_detection
 
-FORMATS = ("boxes", "yolo", "coco")
-
-__all__ = ["FORMATS", "Frame", "select_frames", "write_detection"]
+__all__ = ["FORMATS", "Contents", "DetectionSummary", "select_contents", "write_detection"]

@@ -133,13 +133,14 @@ class Split:
         """For each assigned recording, the stretches on its own clock in which no object of another split is in view.
 
         Args:
-            validation: take about a fifth of each drive's train time for a third split, "validation".
+            validation: take about a fifth of each drive's train time for a third split, "validation". A drive
+                that the user has placed stays whole.
         """
         found = {}
         for drive in self._drives:
             spans_us = drive.objects.spans_us[drive.objects.sure]
             whole = spans.without_shared_objects([each for own in drive.stretches.values() for each in own], spans_us)
-            if validation:
+            if validation and not any(self.assignments[name].by_user for name in drive.stretches):
                 whole = spans.with_validation(whole, spans_us, gap_us(drive.timeline.members))
             for name, own in drive.stretches.items():
                 found[name] = [
