@@ -46,14 +46,18 @@ def label_with_replay(folder, recording):
     base = Project(folder / "base")
     drive = base.recordings()[0]
     answers = {}
-    for number in base.pieces(drive).numbers():
+    for number in base.frame_pieces(drive).numbers():
         answers |= detecting.saved_detections(base, drive, number)
 
-    def replay(weights, tuning, batch):
-        return batch.piece, {f.t_us: answers.get(f.t_us % BASE_US, detecting.NOTHING) for f in batch.frames}
+    def replay(weights, tuning, sure_score, piece):
+        number, frames = piece
+        found = {each.t_us: answers[each.t_us % BASE_US].copy() for each in frames if each.t_us % BASE_US in answers}
+        for t_us, objects in found.items():
+            objects["t_us"] = t_us
+        return number, found
 
     shutil.rmtree(folder / "long", ignore_errors=True)
-    with patch.object(detecting, "_detect", replay), patch.object(run, "check_detector"):
+    with patch.object(detecting, "_detect_piece", replay), patch.object(run, "check_detector"):
         start = time.perf_counter()
         project = label([recording], folder / "long", detector=DETECTOR)
         seconds = time.perf_counter() - start

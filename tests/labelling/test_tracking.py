@@ -1,12 +1,17 @@
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
 
 from annotate.labelling.tracking.detected_scene import complete_hidden, sure_frames
+from annotate.labelling.tracking.given_scene import given_scene
 from annotate.labelling.tracking.linking import Step, track_objects
 from annotate.labelling.tracking.motion import motions
 from annotate.scene import make_objects
+from annotate.settings import Settings
 from ncars_tools.boxes import as_boxes, iou
+from ncars_tools.formats.boxes import BOX_DTYPE
 
 SURE = 0.7
 FRAMES = 20
@@ -71,3 +76,15 @@ def test_one_confident_detection_or_many_weak_ones_make_nothing_sure():
 def test_a_car_goes_on_behind_a_nearer_one(neighbours, whole):
     boxes = as_boxes([(100, 100, 140, 140), *neighbours])
     assert tuple(complete_hidden(boxes, np.arange(len(boxes)) == 0, 1.5)[0]) == whole
+
+
+def test_given_boxes_without_tracks_are_linked_across_missed_ones():
+    rows = [
+        (frame * 100_000, (10 + 12 * frame, top, 50 + 12 * frame, top + 30), "car", 1, -1)
+        for frame in range(20)
+        for top in (20, 100)
+        if top == 20 or frame not in (1, 6, 7, 8, 15)
+    ]
+    recording = SimpleNamespace(name="drive", start_us=0, end_us=2_000_000, sensor_wh=(304, 240))
+    objects = given_scene(np.array(rows[2:], BOX_DTYPE), recording, Settings()).objects
+    assert {(box[1], track) for box, track in objects[["xyxy", "track"]].tolist()} == {(20, 0), (100, 1)}

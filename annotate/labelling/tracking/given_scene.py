@@ -16,6 +16,7 @@ from ncars_tools.formats.boxes import BoxTable
 logger = logging.getLogger(__name__)
 
 _LONGEST_LINK_US = 1_100_000  # Prophesee's Gen1 has as few as one label a second
+_PACE_MEMORY_US = 100_000
 _SURE_SCORE = 0.5
 _WORDS_SHOWN = 20
 
@@ -56,16 +57,29 @@ def check_boxes(boxes: BoxTable, recording: Recording) -> None:
 
 
 def _number_tracks(objects: Objects) -> None:
-    """Link the boxes that have no track, or share theirs with another box of the instant, by overlap."""
+    """Link the boxes that have no track, or share theirs with another box of the instant, by overlap.
+
+    A track waits for a missed box, and meanwhile moves on at its last pace.
+    """
     fresh = count(objects["track"].max(initial=-1) + 1)
-    earlier = make_objects(0)
+    last, paces = make_objects(0), np.zeros((0, 4))  # each recent track's last box, and its pixels a microsecond
     for instant in by_instant(objects):
-        tracks = instant["track"]
+        tracks, tracked, t_us = instant["track"], instant["role"] <= Role.DOUBTFUL, instant["t_us"][0]
         tracks[np.setdiff1d(np.arange(len(tracks)), np.unique(tracks, return_index=True)[1])] = -1
-        unknown = np.flatnonzero((tracks < 0) & (instant["role"] <= Role.DOUBTFUL))
-        free = earlier[(earlier["t_us"] >= instant["t_us"][0] - _LONGEST_LINK_US) & ~np.isin(earlier["track"], tracks)]
-        old, new = link(free["xyxy"], instant["xyxy"][unknown])
-        tracks[unknown[new]] = free["track"][old]
-        for place in np.delete(unknown, new):
-            tracks[place] = next(fresh)
-        earlier = instant[instant["role"] <= Role.DOUBTFUL]
+        recent = last["t_us"] >= t_us - _LONGEST_LINK_US
+        last, paces = last[recent], paces[recent]
+        ages_us = (t_us - last["t_us"])[:, None]
+        if len(unknown := np.flatnonzero((tracks < 0) & tracked)):
+            free = np.flatnonzero(~np.isin(last["track"], tracks))
+            expected = (last["xyxy"] + paces * ages_us)[free]
+            old, new = link(expected, instant["xyxy"][unknown], 1 / (1 + ages_us[free] / _LONGEST_LINK_US))
+            tracks[unknown[new]] = last["track"][free[old]]
+            for place in np.delete(unknown, new):
+                tracks[place] = next(fresh)
+        now = instant[tracked]
+        _, old, new = np.intersect1d(last["track"], now["track"], assume_unique=True, return_indices=True)
+        # The pace of the centre, and a slowly changing one: boxes jitter, most of all when they come often.
+        moves = np.tile((now["xyxy"][new] - last["xyxy"][old]).reshape(-1, 2, 2).mean(axis=1), 2)
+        now_paces = np.zeros((len(now), 4))
+        now_paces[new] = (moves + paces[old] * _PACE_MEMORY_US) / (ages_us[old] + _PACE_MEMORY_US)
+        last, paces = np.concatenate([np.delete(last, old), now]), np.vstack([np.delete(paces, old, 0), now_paces])
