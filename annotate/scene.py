@@ -29,6 +29,7 @@ OBJECT_DTYPE = np.dtype(
         ("track", np.int64),
         ("score", np.float32),
         ("score_spread", np.float32),
+        ("misfit", np.float32),  # from 0 to 1: how unlike its events a second camera's picture is within the box
     ]
 )
 Objects = NDArray[np.void]

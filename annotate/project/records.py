@@ -112,7 +112,7 @@ class Sample:
     whose gray level is missing or old, `hot_share` the share of the events that come from its busiest few pixels, and
     `vehicle_gap` a background's distance in pixels to the nearest vehicle. A background that stands in for one that
     another recording lacks is `matched_to` that recording. An imported sample has its `position`, `split` and `path`
-    in the dataset instead.
+    in the dataset instead. `misfit` says, from 0 to 1, how unlike the events a second camera's picture of it is.
     """
 
     sample_id: str
@@ -130,6 +130,7 @@ class Sample:
     stale: float | None = None
     hot_share: float | None = None
     vehicle_gap: float | None = None
+    misfit: float | None = None
     matched_to: str | None = None
     position: int | None = None
     split: str | None = None

@@ -67,7 +67,8 @@ class Positives:
             taken.add((box_us, crop))
             self._taken[track] += 1
             self._next_us[track] = box_us + self._step_us.get(track, self.settings.step_us) - _CLOCK_JITTER_US
-            yield windows.sample(label, box_us, crop, track, score=row["score"], score_spread=row["score_spread"])
+            measures = {"score": row["score"], "score_spread": row["score_spread"], "misfit": row["misfit"] or None}
+            yield windows.sample(label, box_us, crop, track, **measures)
 
     def details(self) -> dict[str, Any]:
         """What the summary needs: by class and rule the count and the mean size, and by word the boxes of no class."""

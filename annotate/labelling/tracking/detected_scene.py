@@ -13,6 +13,7 @@ from annotate.labelling.thresholds import Tracks
 from annotate.labelling.tracking.detecting import Detections, saved_detections
 from annotate.labelling.tracking.linking import Step, Track, distinct, track_objects
 from annotate.labelling.tracking.motion import motions
+from annotate.labelling.tracking.parallax import settle_on_events
 from annotate.project import Project, Recording
 from annotate.project.pieces import PIECE_US, StoredFrame
 from annotate.scene import Objects, Role, Scene, by_instant, make_objects, role_of
@@ -67,6 +68,7 @@ def detected_scene(project: Project, recording: Recording, tuning: Tuning, jobs:
     objects = np.concatenate(parts)
     parts.clear()
     objects = objects[np.argsort(objects["t_us"], kind="stable")]
+    settle_on_events(project, recording, objects, jobs)
     for frame in by_instant(objects):
         _settle(frame, tuning, recording.sensor_wh)
     for mask in settings.sampling.masks:

@@ -16,12 +16,12 @@ import xxhash
 from numpy.typing import NDArray
 
 from ncars_tools.errors import AlignmentError
-from ncars_tools.gray.camera.changes import EventSummer, EventSums, Excerpt
+from ncars_tools.gray.camera.changes import EventSummer, EventSums, Excerpt, working_cell
 from ncars_tools.gray.camera.fitting import Clock, Fit, fit
 from ncars_tools.gray.camera.following import JUMP_STEPS, LEAST_SHARE, MARGIN_STEPS, Follower, clock_runs, frames_of
 from ncars_tools.gray.camera.footage import Footage, frame_period_us
 from ncars_tools.gray.camera.geometry import Geometry, Size, Warp
-from ncars_tools.gray.camera.matching import Matcher, Matches, working_cell
+from ncars_tools.gray.camera.matching import Matcher, Matches
 from ncars_tools.gray.camera.rig import Rig, Stretch
 from ncars_tools.gray.camera.search import CELLS_A_SIDE, LEAST_STEPS, Guess, Timeline, has_motion
 from ncars_tools.progress import progress

@@ -19,6 +19,7 @@ Changes = NDArray[np.float32]
 
 # The offset keeps the noise of dark pixels from counting as large changes.
 _LOG_OF_LEVEL = np.log(np.arange(256, dtype=np.float32) + 40)
+_MOST_WORKING_CELLS = 480
 _MOST_EVENTS_A_TICK = 8  # of one pixel, so that a hot one counts no more than a strong edge
 
 
@@ -113,6 +114,11 @@ class EventSummer:
         return EventSums(self._held_us, tick_us, self._cell, self._held.copy())
 
 
+def working_cell(sensor_wh: Size) -> int:
+    """The side, in pixels, of the cells on which fine comparisons work: a pixel, unless the sensor is large."""
+    return -(-max(sensor_wh) // _MOST_WORKING_CELLS)
+
+
 def log_brightness(image: Image) -> Changes:
     return cv2.LUT(image, _LOG_OF_LEVEL)
 
@@ -121,6 +127,11 @@ def band_pass(change: Changes, fine: float, coarse: float) -> Changes:
     """Keep detail between two sizes. Finer is mostly noise, and coarser is exposure control and flicker."""
     width = 2 * round(1.7 * coarse) + 1
     return cv2.GaussianBlur(change, (0, 0), fine) - cv2.blur(change, (width, width))
+
+
+def detail(change: Changes) -> Changes:
+    """What fine comparisons look at, on working cells."""
+    return band_pass(change, 1, 4)
 
 
 @njit(cache=True, nogil=True)

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ncars_tools.gray.camera.changes import working_cell
 from ncars_tools.gray.camera.geometry import Geometry, Lens, Points, Size, similarity
-from ncars_tools.gray.camera.matching import Matches, working_cell
+from ncars_tools.gray.camera.matching import Matches
 
 LEAST_MATCHES = 20
 

@@ -9,11 +9,10 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from ncars_tools.gray.camera.changes import Changes, EventSums, Excerpt, band_pass, log_brightness
-from ncars_tools.gray.camera.geometry import Geometry, Points, Size, Warp, pixel_grid
+from ncars_tools.gray.camera.changes import Changes, EventSums, Excerpt, detail, log_brightness, working_cell
+from ncars_tools.gray.camera.geometry import Geometry, Points, Warp, pixel_grid
 
-# Lengths are in cells of the working grid, which is the sensor's own unless that is large.
-_LONGEST_SIDE = 480
+# Lengths are in working cells.
 _TILE = 24
 _SEARCH = 20
 _MARGIN = _SEARCH + 12
@@ -62,11 +61,6 @@ class VideoStep(NamedTuple):
     flow: Changes
 
 
-def working_cell(sensor_wh: Size) -> int:
-    """How many sensor pixels make a cell of the working grid."""
-    return -(-max(sensor_wh) // _LONGEST_SIDE)
-
-
 class Matcher:
     """Matches excerpts to events, starting from one geometry."""
 
@@ -82,7 +76,7 @@ class Matcher:
 
     def video_steps(self, excerpt: Excerpt) -> list[VideoStep]:
         images = [self._warp(image) for image in excerpt.images]
-        logs = [_padded(_detail(log_brightness(image)) * self._warp.reach) for image in images]
+        logs = [_padded(detail(log_brightness(image)) * self._warp.reach) for image in images]
         # The flow gives velocities with far less noise than the events could, and noise in them biases the clock.
         flows = [_padded(self._flow_finder.calc(before, after, None)) for before, after in pairwise(images)]
         return [VideoStep(after - before, flow) for (before, after), flow in zip(pairwise(logs), flows, strict=True)]
@@ -93,7 +87,7 @@ class Matcher:
         """Match an excerpt, with its `video_steps`, whose frames are taken to be at `times_us` of the events."""
         centres, tables = self._centres + _MARGIN, []
         for (change, flow), (start_us, end_us) in zip(video, pairwise(times_us), strict=True):
-            events = _padded(_detail(sums.between(start_us, end_us)))
+            events = _padded(detail(sums.between(start_us, end_us)))
             shifts = _best_shifts(_halved(change), _halved(events), centres // 2, 0 * centres, 8, _SEARCH // 2)
             shifts = _best_shifts(change, events, centres, 2 * shifts, _TILE // 2, 2)
             tables.append(_refined(change, events, flow, centres, shifts, _TILE // 2))
@@ -113,10 +107,6 @@ class Matcher:
             correlation * (video_change > _LEAST_VIDEO_CHANGE),
             event_change,
         )[recorded & np.isfinite(video_xy).all(axis=1)]
-
-
-def _detail(picture: Changes) -> Changes:
-    return band_pass(picture, 1, 4)
 
 
 def _padded(picture: Changes) -> Changes:

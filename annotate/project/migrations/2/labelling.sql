@@ -61,6 +61,7 @@ CREATE TABLE samples (
     stale REAL,
     hot_share REAL,
     vehicle_gap REAL,
+    misfit REAL,
     matched_to TEXT,
     position INTEGER,
     split TEXT,
