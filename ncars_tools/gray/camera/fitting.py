@@ -22,7 +22,7 @@ _MOST_MATCHES = 5000
 _INDEPENDENT_MATCHES = 400  # neighbours in space and time share their errors, so more than this add no certainty
 _MATCH_ERROR = 0.25  # in working cells: what no tile does better than
 _AGREE_WITHIN = 3.0  # standard errors
-_LEAST_PARALLAX = 0.25  # in working cells
+_LEAST_PARALLAX, _PARALLAX_PATTERN = 0.1, 3.0  # in working cells
 USUAL_DRIFT = 200e-6
 _MOMENT_US = 300_000
 _USUAL_TRAIL = 0.2  # in working cells
@@ -156,7 +156,8 @@ class _Problem:
         self._parallax = np.array(start.parallax_xy)
         self._base = similarity(matches.video_xy, matches.sensor_xy)
         # Slopes are taken at the tiles, not at their matches, or shrinking the picture would pass for a better fit.
-        self._tile_xy = start.to_video(matches.sensor_xy)
+        tiles, self._tile_of = np.unique(matches.sensor_xy, axis=0, return_inverse=True)
+        self._tile_xy = start.to_video(tiles)
         self._middle_us = float(matches.video_us.mean())
         self._origin_us = clock(self._middle_us)
         self._seconds = (matches.video_us - self._middle_us) / 1e6
@@ -207,7 +208,8 @@ class _Problem:
             # The velocities carry the matches only so far in time.
             slack = max(slack, np.mean(speeds * np.abs(times_us - matches.events_us)) / 1e6 / self._cell)
             # The ground and the walls give parallax a steady pattern that does not average out, so it is overstated.
-            weights = _robust(_weights(matches, 2 * self._parallax, self._cell * (_MATCH_ERROR + slack)), miss)
+            parallax = self._parallax * (2 + _PARALLAX_PATTERN * self._cell / (np.hypot(*self._parallax) or 1))
+            weights = _robust(_weights(matches, parallax, self._cell * (_MATCH_ERROR + slack)), miss)
             clock_slopes = -matches.velocity_xy[:, :, None] * self._clock_terms[:, None]
             # Two more unknowns are not kept. Events trail a moving edge by part of a pixel, whatever its speed, which
             # would pass for a late clock. And the direction of parallax must be free to turn with the picture.
@@ -215,7 +217,7 @@ class _Problem:
             across = self._parallax[::-1] * (1, -1) / (self._parallax @ self._parallax or 1)
             turn_slopes = np.outer(miss @ self._parallax, across)[:, :, None]
             slopes = np.concatenate(
-                [self._shape_slopes(self._tile_xy), clock_slopes, trail_slopes, turn_slopes], axis=2
+                [self._shape_slopes(self._tile_xy)[self._tile_of], clock_slopes, trail_slopes, turn_slopes], axis=2
             )
             normal, pull = _normal_equations(slopes, weights * share / (1 + 3 * slack**2), miss)
 
@@ -269,15 +271,15 @@ def _parallax(matches: Matches, miss: Points, least: float) -> NDArray[np.float6
     # Each moment is taken by itself, so that a bump of the whole picture does not pass for parallax.
     miss, steps = miss[corners], np.unique(matches.video_us[corners] // _MOMENT_US, return_inverse=True)[1]
     miss = miss - np.array([np.median(miss[steps == step], axis=0) for step in range(steps.max() + 1)])[steps]
-    angles = np.linspace(-np.pi / 2, np.pi / 2, 180, endpoint=False)
+    angles = np.linspace(-np.pi / 2, np.pi / 2, 60, endpoint=False)
     directions = np.array([np.cos(angles), np.sin(angles)])
     along = np.abs(miss @ directions)
     narrowest = int(np.argmin(np.log1p((along / least) ** 2).mean(axis=0)))
-    across, spread = np.percentile(along[:, [narrowest, narrowest - 90]], 68, axis=0)
+    across, spread = np.percentile(along[:, [narrowest, narrowest - 30]], 68, axis=0)
     if spread < np.hypot(across, least):
         return np.zeros(2)
     on_the_line = miss[along[:, narrowest] <= 2 * across]
-    return np.linalg.eigh(np.cov(on_the_line.T))[1][:, 1] * np.percentile(along[:, narrowest - 90], 95)
+    return np.linalg.eigh(np.cov(on_the_line.T))[1][:, 1] * np.percentile(along[:, narrowest - 30], 95)
 
 
 def _weights(matches: Matches, parallax_xy: NDArray[np.float64], least_error: float) -> NDArray[np.float64]:
