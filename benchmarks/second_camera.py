@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,9 +29,10 @@ from ncars_tools.streams.sensor import ATIS_WH
 
 CLOCK_LIMIT_MS, MEDIAN_LIMIT_PX, P95_LIMIT_PX = 10, 0.7, 1.5
 NEAREST_M = 4
+LEAD_US = 5_000_000
 
 
-def simulate(stem, camera, seconds, seed, step_us=10_000, lead_us=5_000_000):
+def simulate(stem, camera, seconds, seed, step_us=10_000, lead_us=LEAD_US):
     """As `simulate_rig`, but in coarser steps, with no boxes, and from `lead_us` down the street."""
     if not Path(f"{stem}.mp4").exists():
         drive = Drive(seed)
@@ -52,13 +54,13 @@ def errors(rig, camera, video):
     )
 
 
-def random_rigs(folder, count, first=0):
+def random_rigs(folder, count, first):
     warnings = []
     logging.getLogger("ncars_tools").addHandler(type("Keep", (logging.Handler,), {"emit": warnings.append})())
     pairs, tally, worst = [], {"within the limits": 0, "said so": 0, "wrong in silence": 0}, []
     for seed in range(first, first + count):
         camera = SecondCamera.random(seed)
-        camera = SecondCamera(**{**vars(camera), "first_frame_us": camera.first_frame_us + 5_000_000})
+        camera = replace(camera, first_frame_us=camera.first_frame_us + LEAD_US)
         pairs.append(simulate(folder / f"rig{seed}", camera, 4, seed))
         warnings.clear()
         try:
@@ -100,10 +102,10 @@ def timed(recording, video):
         return read_rig(f"{folder}/rig.toml")
 
 
-def long_drive(folder, minutes):
-    camera = SecondCamera((1920, 1080), 1.3, fps=25, first_frame_us=0, drift_ppm=100)
+def long_drive(folder, minutes, height, fps):
+    camera = SecondCamera((height * 16 // 9, height), 1.3, fps=fps, first_frame_us=0, drift_ppm=100)
     lead_us = round(minutes * 6e6)  # the video starts a tenth of the drive earlier
-    recording, video = simulate(folder / f"long{minutes:g}", camera, 60 * minutes, 0, 20_000, lead_us)
+    recording, video = simulate(folder / f"long_{minutes:g}_{height}_{fps}", camera, 60 * minutes, 0, 20_000, lead_us)
     rig = timed(recording, video)
     clock_ms, pixels = errors(rig, camera, video)
     print(f"clock at the ends: {clock_ms.round(1)} ms; pixels: {np.percentile(pixels, [50, 95]).round(2)}")
@@ -115,11 +117,14 @@ if __name__ == "__main__":
     parser.add_argument("what", choices=["random", "long", "clip"])
     parser.add_argument("paths", nargs="+", type=Path)
     parser.add_argument("--count", type=int, default=50)
+    parser.add_argument("--first-seed", type=int, default=25, help="The seeds below 25 were used in development.")
     parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--height", type=int, default=1080)
+    parser.add_argument("--fps", type=int, default=25)
     arguments = parser.parse_args()
     if arguments.what == "random":
-        mismatches(random_rigs(arguments.paths[0], arguments.count))
+        mismatches(random_rigs(arguments.paths[0], arguments.count, arguments.first_seed))
     elif arguments.what == "long":
-        long_drive(arguments.paths[0], arguments.minutes)
+        long_drive(arguments.paths[0], arguments.minutes, arguments.height, arguments.fps)
     else:
         timed(*arguments.paths)

@@ -18,7 +18,6 @@ REASONS = (
     "stale gray",
     "few events",
     "hot pixels",
-    "box off its events",
 )
 
 
@@ -43,7 +42,6 @@ def hint_flagger(project: Project) -> Callable[[Sample], tuple[str, ...]]:
             (sample.stale or 0) > 0.5,
             sample.events < few_events,
             (sample.hot_share or 0) > 0.25,
-            (sample.misfit or 0) > 0.7,
         )
         return tuple(reason for reason, holds in zip(REASONS[2:], raised, strict=True) if holds) if any(raised) else ()
 

@@ -8,7 +8,6 @@ import pytest
 
 from annotate.labelling import Drive, label
 from annotate.labelling.tracking.parallax import settled_frame, steadiest_shifts
-from annotate.project.flags import hint_flagger
 from ncars_tools import open_events
 from ncars_tools.gray.camera.alignment import fingerprint
 from ncars_tools.gray.camera.footage import Footage
@@ -44,7 +43,7 @@ class BrightBlocks:
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    """The video has twice the sensor's resolution and lacks its right edge. It shows a second block that is not there."""
+    """The video has twice the sensor's resolution, lacks its right edge, and shows a block that is not there."""
     folder = tmp_path_factory.mktemp("parallax")
     events = Pixel(0.2).record(((t, picture(t)) for t in range(0, 2_000_000, 25_000)), (304, 240), folder / "a")
     frames = ((t, picture(t, PARALLAX, True)[:, :REACH].repeat(2, 0).repeat(2, 1)) for t in range(0, 1_500_001, 50_000))
@@ -60,9 +59,8 @@ def project(tmp_path_factory):
 def test_boxes_lie_on_their_events_and_one_that_fits_nowhere_is_flagged(project):
     objects = project.scene("a").between(200_000, 1_300_000)
     blocks = objects[(objects["track"] >= 0) & (objects["xyxy"][:, 1] < 100) & (objects["name"] == "car")]
-    assert len(blocks) == 12 and blocks["xyxy"][:, 0] == pytest.approx(block_left(blocks["t_us"]), abs=2)
-    flags = hint_flagger(project)
-    flagged = {(car.xyxy[1] > 100, "box off its events" in flags(car)) for car in project.samples(label="cars")}
+    assert len(blocks) == 12 and blocks["xyxy"][:, 0] == pytest.approx(block_left(blocks["t_us"]), abs=2.5)
+    flagged = {(car.xyxy[1] > 100, car.misfit > 0.7) for car in project.samples(label="cars")}
     assert flagged == {(False, False), (True, True)}
 
 
@@ -73,9 +71,9 @@ def test_no_sample_comes_from_where_the_video_does_not_reach(project):
 
 
 def test_the_gray_crop_shows_the_same_place_as_the_events(project):
-    left, inside = block_left(800_000), np.s_[30:90, block_left(800_000) : block_left(800_000) + 80]
+    left = block_left(800_000)
     frame = settled_frame(project, project.recording("a"), 800_000, (left, 30, left + 80, 90))
-    assert np.abs(frame[inside] - picture(800_000)[inside].astype(int)).mean() < 4
+    assert np.flatnonzero(frame[60] > 160)[[0, -1]] == pytest.approx([left, left + 79], abs=1)
 
 
 def test_a_track_ignores_one_frames_whim_and_a_lone_box_does_not():

@@ -14,7 +14,6 @@ const IN_BRIEF = {
   "stale gray": "stale",
   "few events": "sparse",
   "hot pixels": "hot",
-  "box off its events": "misfit",
 };
 
 /** What stands if the tile is left unmarked: a label, null for rejected, or undefined where a verdict is needed. */
