@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ncars_tools.errors import FormatError
 from ncars_tools.formats.aedat2 import named_chip
 from ncars_tools.streams.pictures import placed
-from ncars_tools.streams.sensor import checked_size
+from ncars_tools.streams.sensor import frame_size
 from ncars_tools.streams.source import CHUNK, CUT_SHORT, DAMAGED, Columns, FileBytes, Size, Source
 
 PACKET_HEADER = struct.Struct("<hh6i")
@@ -48,7 +48,7 @@ def packet_source(format: str, file: FileBytes, packets: PacketReader, sensor_wh
     first = None
     if sensor_wh != (128, 128):
         first = next(_frames(islice(packets(Counter()), _SURVEY_PACKETS), sensor_wh), None)
-    size = sensor_wh or (checked_size(*first[1].shape[1::-1], file.path) if first else None)
+    size = sensor_wh or (frame_size(first[1].shape, file.path) if first else None)
 
     def events(dropped: Counter[str]) -> Iterator[tuple[Columns, float]]:
         # Packets are small, so many are decoded together.

@@ -196,8 +196,10 @@ def _read_csv(path: Path) -> tuple[BoxFile, tuple[str, ...]]:
         place = [float(row.number(columns[key], key)) for key in corners]
         boxes[i] = 0, place, _class_in(row, columns.get("name")), optional(row, "score", 1), int(track)
     boxes["xyxy"] = _as_xyxy(boxes["xyxy"], corners)
-    for i in np.flatnonzero((boxes["xyxy"][:, 2:] < boxes["xyxy"][:, :2]).any(axis=1)):
-        raise rows[i].error("the box ends before it begins. If the columns hold its size, name them w and h.")
+    if (is_reversed := (boxes["xyxy"][:, 2:] < boxes["xyxy"][:, :2]).any(axis=1)).any():
+        raise rows[is_reversed.argmax()].error(
+            "the box ends before it begins. If the columns hold its size, name them w and h."
+        )
     return BoxFile(boxes, np.array(times), unit), corners
 
 

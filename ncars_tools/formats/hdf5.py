@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from ncars_tools.errors import FormatError
 from ncars_tools.streams.columns import Arrays, array_columns, array_titles, column_names, indexed_columns
-from ncars_tools.streams.sensor import checked_size
+from ncars_tools.streams.sensor import checked_size, frame_size
 from ncars_tools.streams.source import FileBytes, Frames, Indexed, Size, Source
 from ncars_tools.streams.units import MICROSECONDS, to_microseconds
 
@@ -160,14 +160,14 @@ def _frames(group: h5py.Group, events: Indexed, path: Path) -> tuple[Frames, Siz
             for times in (datasets.get(stem[1] + ending) for ending in _FRAME_TIMES):
                 if times is not None and times.size == len(stack):
                     places = [(stack.name, index) for index in range(len(stack))]
-                    return _timed(places, np.ravel(times), events, path), checked_size(*stack.shape[2:0:-1], path)
+                    return _timed(places, np.ravel(times), events, path), frame_size(stack.shape[1:], path)
     for name, folder in members(group, groups=True).items():
         if _FRAMES.fullmatch(name):
             images = [image for image in members(folder).values() if image.ndim >= 2 and "timestamp" in image.attrs]
             if images:
                 times = np.ravel([image.attrs["timestamp"] for image in images])
                 frames = _timed([(image.name, ()) for image in images], times, events, path)
-                return frames, checked_size(*images[0].shape[1::-1], path)
+                return frames, frame_size(images[0].shape, path)
     return None
 
 

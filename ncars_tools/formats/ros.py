@@ -1,14 +1,13 @@
 """ROS 1 and ROS 2 bags and MCAP, with the events of `dvs_msgs` or `event_camera_msgs`, and images as frames.
 
-rosbags reads the container. The few messages are unpacked here, since it would make an object of every event, and
-since many ROS 2 bags do not define their messages.
+rosbags and mcap read the containers. The few messages are unpacked here, since a general reader makes an object of
+every event, and since many ROS 2 bags do not define their messages.
 """
 
 import struct
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -16,17 +15,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ncars_tools.errors import FormatError
+from ncars_tools.events import concatenate
 from ncars_tools.formats.aedat3 import polarity_events
 from ncars_tools.streams.sensor import checked_size
 from ncars_tools.streams.source import DAMAGED, Block, Columns, FileBytes, Frames, Packets, Size, Source
 from ncars_tools.streams.units import to_microseconds
 
-# These have a list of events, and those a buffer of encoded ones.
+# Messages with a list of events, and those with a buffer of encoded ones.
 _LISTS = tuple(
     f"{package}/msg/EventArray" for package in ("dvs_msgs", "dv_ros_msgs", "dv_ros2_msgs", "prophesee_event_msgs")
 )
 _BUFFERS = ("event_camera_msgs/msg/EventPacket", "event_array_msgs/msg/EventArray")
 _IMAGE, _COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
+_CHANNELS = {"mono": 1, "bayer": 1, "8uc1": 1, "16uc1": 1, "rgba": 4, "bgra": 4, "rgb": 3, "bgr": 3, "8uc3": 3}
 _NOT_PICTURES = ("render", "event", "depth", "disparity", "flow", "surface", "mask")
 
 _FIELDS = {"names": ["x", "y", "s", "ns", "p"], "formats": ["<u2", "<u2", "<u4", "<u4", "u1"]}
@@ -62,41 +63,83 @@ class _Message:
 
 
 class _Bag:
-    def __init__(self, path: Path, is_ros2: bool) -> None:
-        self.path, self.is_ros2 = path, is_ros2
-        with self._reader() as reader:
-            self.types = {each.topic: each.msgtype for each in reader.connections if each.msgcount}
+    """A ROS 1 bag, or a ROS 2 bag or one of its SQLite files."""
+
+    _LIBRARY = "rosbags"
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.is_ros2 = path, path.is_dir() or path.suffix.lower() in (".mcap", ".db3")
+        self.types: dict[str, str] = {}
+        self._counts: Counter[str] = Counter()
+        with self._explained(), self._reader() as reader:
+            for topic, kind, count in self._topics(reader):
+                if count:
+                    self.types[topic] = "/msg/".join((kind.partition("/")[0], kind.rpartition("/")[2]))
+                    self._counts[topic] += count
 
     def messages(self, topic: str) -> Iterator[tuple[_Message, float]]:
-        with self._reader() as reader:
-            connections = [each for each in reader.connections if each.topic == topic]
-            total = sum(each.msgcount for each in connections)
-            for number, (_, _, data) in enumerate(reader.messages(connections), 1):
-                yield _Message(data, self.is_ros2), min(number / total, 1)
+        with self._explained(), self._reader() as reader:
+            for number, data in enumerate(self._data(reader, topic), 1):
+                yield _Message(data, self.is_ros2), min(number / self._counts[topic], 1)
 
     def first(self, topic: str) -> _Message:
         return next(self.messages(topic))[0]
 
+    def _reader(self) -> Any:
+        from rosbags import rosbag1, rosbag2
+
+        return (rosbag2 if self.is_ros2 else rosbag1).Reader(self.path)
+
+    def _topics(self, reader: Any) -> Iterator[tuple[str, str, int]]:
+        return ((each.topic, each.msgtype, each.msgcount) for each in reader.connections)
+
+    def _data(self, reader: Any, topic: str) -> Iterator[bytes]:
+        return (data for _, _, data in reader.messages([each for each in reader.connections if each.topic == topic]))
+
     @contextmanager
-    def _reader(self) -> Iterator[Any]:
+    def _explained(self) -> Iterator[None]:
         try:
-            from rosbags import rosbag1, rosbag2
+            yield
         except ImportError:
-            raise FormatError(f"{self.path}: ROS bags need rosbags. Install it: pip install 'rosbags>=0.11'") from None
-        try:
-            with (rosbag2 if self.is_ros2 else rosbag1).Reader(self.path) as reader:
-                yield reader
-        except (rosbag1.ReaderError, rosbag2.ReaderError, struct.error, ValueError, RuntimeError) as error:
+            raise FormatError(
+                f"{self.path}: this format needs {self._LIBRARY}. Install it: pip install {self._LIBRARY}"
+            ) from None
+        except Exception as error:  # each container and each compression has errors of its own
             mend = "`ros2 bag reindex` or `mcap recover`" if self.is_ros2 else "`rosbag reindex`"
             raise FormatError(
-                f"{self.path} cannot be read as a ROS bag ({error}). If its recorder was killed, mend it with {mend}."
+                f"{self.path} cannot be read as a ROS bag ({error or type(error).__name__}). If its recorder was "
+                f"killed, mend it with {mend}."
             ) from None
+
+
+class _Mcap(_Bag):
+    """An MCAP file by itself, whose messages may be those of ROS 1. rosbags reads only those of ROS 2."""
+
+    _LIBRARY = "mcap"
+
+    @contextmanager
+    def _reader(self) -> Iterator[Any]:
+        from mcap.reader import make_reader
+
+        with self.path.open("rb") as stream:
+            yield make_reader(stream)
+
+    def _topics(self, reader: Any) -> Iterator[tuple[str, str, int]]:
+        if not (summary := reader.get_summary()) or not summary.statistics:
+            raise ValueError("it has no index")
+        channels = [channel for channel in summary.channels.values() if channel.message_encoding in ("ros1", "cdr")]
+        self.is_ros2 = all(channel.message_encoding == "cdr" for channel in channels)
+        counts = summary.statistics.channel_message_counts
+        return ((each.topic, summary.schemas[each.schema_id].name, counts.get(each.id, 0)) for each in channels)
+
+    def _data(self, reader: Any, topic: str) -> Iterator[bytes]:
+        return (message.data for _, _, message in reader.iter_messages([topic]))
 
 
 def open_source(file: FileBytes) -> Source:
     """`file` is a bag, or the metadata.yaml in the folder of a ROS 2 bag."""
     folder = file.path.parent if file.path.name == "metadata.yaml" else None
-    bag = _Bag(folder or file.path, is_ros2=folder is not None or file.path.suffix.lower() in (".mcap", ".db3"))
+    bag = _Mcap(file.path) if file.head.startswith(b"\x89MCAP") else _Bag(folder or file.path)
     cameras = sorted(topic for topic, kind in bag.types.items() if kind in _LISTS + _BUFFERS)
     cameras = [topic for topic in cameras if "trigger" not in topic] or cameras
     if not cameras:
@@ -110,11 +153,8 @@ def open_source(file: FileBytes) -> Source:
     frames = None
     if pictures := _picture_topic(bag, topic, cameras, sensor_wh, file):
         frames = _frames(bag, pictures, _ros_clock_offset_us(bag, topic, events))
-    files = (
-        tuple(sorted(path for path in folder.iterdir() if path.suffix in (".mcap", ".db3", ".zstd")))
-        if folder
-        else (bag.path,)
-    )
+    paths = sorted(folder.iterdir()) if folder else ()
+    files = tuple(path for path in paths if path.suffix in (".mcap", ".db3", ".zstd")) or (bag.path,)
     name = folder.resolve().name if folder else bag.path.stem
     return Source(f"ROS {1 + bag.is_ros2} bag", name, files, events, sensor_wh, frames=frames, folder=folder)
 
@@ -122,13 +162,10 @@ def open_source(file: FileBytes) -> Source:
 def _events(bag: _Bag, topic: str) -> Packets:
     def buffers() -> Iterator[tuple[int, str, NDArray[np.uint8], float]]:
         for message, progress in bag.messages(topic):
-            _, _, base, encoding, _ = (
-                message.size(),
-                message.number("<Q"),
-                message.number("<Q"),
-                message.text(),
-                message.number("B"),
-            )
+            message.size()
+            message.number("<Q")  # its number in the sequence
+            base, encoding = message.number("<Q"), message.text()
+            message.number("B")  # the byte order
             yield base, encoding, message.buffer(), progress
 
     def lists(dropped: Counter[str]) -> Iterator[tuple[Columns, float]]:
@@ -181,16 +218,14 @@ def _libcaer(data: NDArray[np.uint8], base_ns: int) -> Columns:
 
 def _libcaer_compressed(data: NDArray[np.uint8], base_us: int) -> Columns:
     """This is EVT 3.0 with other numbers for the kinds of word, with x and y exchanged, and with a clock of its own."""
-    from ncars_tools.events import concatenate
     from ncars_tools.formats import evt
 
     kinds = np.full(16, 15, np.uint16)
     kinds[:7] = evt.TIME_HIGH, evt.TIME_LOW, evt.ADDRESS_Y, evt.ADDRESS_X, evt.VECTOR_X, evt.VECTOR_8, evt.VECTOR_12
     stored = np.frombuffer(data, "<u2", len(data) // 2)
-    words = chain(
-        [np.array([evt.TIME_HIGH, evt.TIME_LOW], np.uint16) << 12], [kinds[stored >> 12] << 12 | stored & 0xFFF]
-    )
-    events = concatenate(block.events for block in evt.decode((each, 0) for each in words))
+    zero = np.array([evt.TIME_HIGH, evt.TIME_LOW], np.uint16) << 12
+    words = np.concatenate([zero, kinds[stored >> 12] << 12 | stored & 0xFFF])
+    events = concatenate(block.events for block in evt.decode([(words, 0)]))
     return Columns(events["t"] + base_us, events["y"], events["x"], events["p"])
 
 
@@ -251,14 +286,12 @@ def _pixels(message: _Message, kind: str) -> NDArray[Any] | None:
             _, data = message.text(), message.buffer()
             return cv2.imdecode(data, cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH) if len(data) else None
         (width, height), encoding, is_big_endian = message.size(), message.text().lower(), message.number("B")
-        rows = message.number("<I"), message.buffer()
-        channels = (
-            4 if encoding[:4] in ("rgba", "bgra") else 3 if encoding[:3] in ("rgb", "bgr") or encoding == "8uc3" else 1
-        )
-        dtype = np.dtype("u1" if "16" not in encoding else ">u2" if is_big_endian else "<u2")
-        if not encoding.startswith(("mono", "rgb", "bgr", "bayer", "8uc1", "8uc3", "16uc1")):
+        line_bytes, data = message.number("<I"), message.buffer()
+        channels = next((count for start, count in _CHANNELS.items() if encoding.startswith(start)), None)
+        if channels is None:
             return None
-        lines = rows[1].reshape(height, rows[0])[:, : width * channels * dtype.itemsize]
+        dtype = np.dtype("u1" if "16" not in encoding else ">u2" if is_big_endian else "<u2")
+        lines = data.reshape(height, line_bytes)[:, : width * channels * dtype.itemsize]
         pixels = np.ascontiguousarray(lines).view(dtype).reshape(height, width, channels)
         return pixels[..., 2::-1] if encoding.startswith("rgb") else pixels
     except (struct.error, ValueError):

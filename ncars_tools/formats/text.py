@@ -26,7 +26,7 @@ from ncars_tools.formats.tables import TOP_LINES, Row, as_text, column_key, find
 from ncars_tools.streams.blocks import on_threads, pack
 from ncars_tools.streams.columns import MOST_COLUMNS, Arrays, find_meaning, titled_places
 from ncars_tools.streams.opening import TEXT_SUFFIXES
-from ncars_tools.streams.sensor import checked_size
+from ncars_tools.streams.sensor import checked_size, frame_size
 from ncars_tools.streams.source import CUT_SHORT, Block, FileBytes, Frames, Indexed, Packets, Size, Source
 
 UNREADABLE = "unreadable line"
@@ -57,10 +57,11 @@ class Dialect:
     width: int  # how many cells a line has
     has_decimal_comma: bool = False
 
-    def parse(self, lines: bytes, source: object) -> Parsed:
+    def parse(self, lines: bytes, source: object, one_of_many: bool = False) -> Parsed:
+        """Few lines are worth importing polars for only if their file is `one_of_many`."""
         plain = lines.replace(b",", b".") if self.has_decimal_comma else lines
         # polars hangs in a forked process, such as a worker of a PyTorch DataLoader.
-        suits_polars = len(lines) >= _POLARS_FROM_BYTES and multiprocessing.parent_process() is None
+        suits_polars = (one_of_many or len(lines) >= _POLARS_FROM_BYTES) and multiprocessing.parent_process() is None
         columns = (suits_polars and self._by_polars(plain)) or self._by_numpy(plain)
         is_plain = columns and not any(column.dtype.kind == "f" and np.isnan(column.sum()) for column in columns)
         return Parsed(columns, []) if columns and is_plain else self._by_rows(lines, source)
@@ -102,9 +103,9 @@ class Dialect:
 
     def _by_numpy(self, lines: bytes) -> Arrays | None:
         types = {"whole": "i8", "fraction": "f8", "word": "i8", None: "S1"}
-        words = {column: _polarity_of for column, kind in self.kinds.items() if kind == "word"}
+        words: Any = {column: _polarity_of for column, kind in self.kinds.items() if kind == "word"}
         width = max(self.kinds) + 1 if self.delimiter == " " else self.width
-        dtype = [(str(column), types[self.kinds.get(column)]) for column in range(width)]
+        dtype = np.dtype([(str(column), types[self.kinds.get(column)]) for column in range(width)])
         if not lines.strip():
             return None
         try:
@@ -322,5 +323,4 @@ def _listed_frames(file: FileBytes) -> tuple[Frames, Size] | None:
             raise FormatError(f"{path} is not a readable image. Replace it, or remove its line from {listing.name}.")
         return pixels
 
-    height, width = image(paths[0]).shape
-    return lambda: zip(times_us, map(image, paths), strict=False), checked_size(width, height, paths[0])
+    return lambda: zip(times_us, map(image, paths), strict=False), frame_size(image(paths[0]).shape, paths[0])

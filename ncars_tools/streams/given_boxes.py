@@ -27,19 +27,19 @@ _REACH_US = 3_000_000  # how far from there a better clock is looked for
 _BIN_US, _WINDOW_BINS = 25_000, 4
 _MOST_CELLS = 80  # along the longer side of the sensor
 _MOST_BOXES, _FEWEST_BOXES = 600, 10
-_EVENTS_A_CHUNK = 1 << 16  # a sample of each chunk is enough
+_MOST_EVENTS, _SAMPLED_HZ = 50_000_000, 500_000  # a busy sensor shows enough in a short stretch, and in a sample
 _MARGIN = 0.35  # the surroundings of a box, as a share of its sides
 # In a busy street, boxes have a contrast of about 0.15 on the right clock, and half that on a wrong one.
 _CLEAR_CONTRAST, _LEAST_GAIN, _SURE_CONTRAST = 0.1, 0.04, 0.45
 _CHANCE = 0.8  # divided by the root of the number of boxes, the gain that some shift has by luck
-_LABEL_STEPS_US = (500, 20_000_000)  # between the instants that anyone labels
+_LABEL_STEPS_US, _USUAL_STEP_US, _SHORTEST_STEP_US = (2000, 10_000_000), 100_000, 500  # between labelled instants
+_LATEST_FIRST_BOX_US = 60_000_000  # on a clock that starts with the recording
 
 
 @dataclass(frozen=True)
 class _Reading:
     """One way to put the boxes on the events' clock, and how well they then sit on the events."""
 
-    unit: str
     shift_us: int
     # For each further shift, in steps of a bin with none in the middle, the contrast of each box that was tested.
     # It is NaN where a box falls outside the recording.
@@ -78,29 +78,28 @@ def boxes_on(
     if not len(file.boxes) or first_us is None:
         return file.timed(file.unit or "us")
     _check_scale(file.boxes, sensor_wh, path)
-    units = _likely_units(file, path, strict=shift_s is None)
+    unit = _likely_unit(file, path, strict=shift_s is None)
+    if file.unit is None and unit != "us":
+        logger.info("%s: it states no unit of time, and its times fit %s", path, unit)
     if shift_s is not None:
         if not abs(shift_s) < 2**62 / 1e6:
             raise FormatError(f"{path}: --box-shift must be a time in seconds.")
-        return file.timed(units[0], round(shift_s * 1e6))
+        return file.timed(unit, round(shift_s * 1e6))
 
-    def reading(unit: str, shift_us: int) -> _Reading:
+    def reading(shift_us: int) -> _Reading:
         boxes = file.timed(unit, shift_us)
         early = float(np.mean(boxes["t_us"] < first_us - 2 * _BIN_US * _WINDOW_BINS))
-        return _Reading(unit, shift_us, _contrasts(recording, boxes, first_us, sensor_wh), early)
+        return _Reading(shift_us, _contrasts(recording, boxes, first_us, sensor_wh), early)
 
-    best = reading(units[0], 0)
+    best = reading(0)
     # Boxes are often made with the recorder's own tools, or else on a clock that starts with the recording.
+    is_known_clock = recording.clock_shift_us is not None
     zero_us = first_us if recording.clock_shift_us is None else recording.clock_shift_us
-    for unit in units:
-        for shift_us in (0, zero_us) if abs(zero_us) >= _BIN_US else (0,):
-            if (unit, shift_us) != (units[0], 0) and not _is_settled(best):
-                other = reading(unit, shift_us)
-                best = other if _is_better(other, best, shift_us in (0, recording.clock_shift_us)) else best
-    boxes = file.timed(best.unit, best.shift_us)
+    if zero_us >= _BIN_US and (best.early or (zero_us < _LATEST_FIRST_BOX_US and best.contrast < _SURE_CONTRAST)):
+        other = reading(zero_us)
+        best = other if _is_better(other, best, is_known_clock) else best
+    boxes = file.timed(unit, best.shift_us)
     _check_clock(best, boxes, recording, first_us, path)
-    if file.unit is None and best.unit != "us":
-        logger.info("%s: it states no unit of time, and its times fit %s", path, best.unit)
     if best.shift_us:
         logger.info(
             "%s: its times count from the start of the recording, so %.6f s is added to put the boxes on the events. "
@@ -121,33 +120,30 @@ def _check_scale(boxes: BoxTable, sensor_wh: Size, path: Path) -> None:
         )
 
 
-def _likely_units(file: BoxFile, path: Path, strict: bool) -> list[str]:
-    """The units in which the boxes come at a rate that someone would label, the usual one first."""
+def _likely_unit(file: BoxFile, path: Path, strict: bool) -> str:
+    """The unit in the title or, with none, the one in which the boxes come at a rate that someone would label."""
     instants = np.unique(file.times)
     usual = file.unit or ("s" if (instants % 1).any() else "us")
     if len(instants) < 5:
-        return [usual]
-    step = float(instants[-1] - instants[0]) / (len(instants) - 1)
-    if file.unit and strict and step * MICROSECONDS[usual] < _LABEL_STEPS_US[0]:
+        return usual
+    mean_us = float(instants[-1] - instants[0]) / (len(instants) - 1) * MICROSECONDS[usual]
+    if file.unit and strict and mean_us < _SHORTEST_STEP_US:
         raise FormatError(
-            f"{path}: read as {usual}, its boxes come {1e6 / step / MICROSECONDS[usual]:,.0f} times a second. Correct "
-            "the unit in the title of its times, such as t_ms, or give --box-shift 0 if that is so."
+            f"{path}: read as {usual}, its boxes come {1e6 / mean_us:,.0f} times a second. Correct the unit in the "
+            "title of its times, such as t_ms, or give --box-shift 0 if that is so."
         )
-    others = [unit for unit, us in MICROSECONDS.items() if _LABEL_STEPS_US[0] <= step * us <= _LABEL_STEPS_US[1]]
-    return [usual] if file.unit or not others else sorted(others, key=lambda unit: unit != usual)
-
-
-def _is_settled(reading: _Reading) -> bool:
-    """Whether the boxes sit so well that the recording need not be read again to try another clock."""
-    return len(reading.own) >= _FEWEST_BOXES and not reading.early and reading.contrast > _SURE_CONTRAST
+    # Pauses in the labelling lengthen the mean step, and objects with instants of their own shorten the median.
+    median_us = float(np.median(np.diff(instants))) * MICROSECONDS[usual]
+    if file.unit or (mean_us >= _LABEL_STEPS_US[0] and median_us <= _LABEL_STEPS_US[1]):
+        return usual
+    step = median_us / MICROSECONDS[usual]
+    return min(MICROSECONDS, key=lambda unit: abs(np.log(step * MICROSECONDS[unit] / _USUAL_STEP_US)))
 
 
 def _is_better(other: _Reading, best: _Reading, is_known_clock: bool) -> bool:
     """A clock that is known to be in use needs less evidence than one that only might be."""
-    if is_known_clock and len(other.own) and (not len(best.own) or other.early < best.early):
-        return other.contrast > best.contrast - _LEAST_GAIN
-    if is_known_clock:
-        return other.contrast > best.contrast + _LEAST_GAIN
+    if is_known_clock and len(other.own):
+        return other.contrast > best.contrast + (-_LEAST_GAIN if other.early < best.early else _LEAST_GAIN)
     gain = max(_LEAST_GAIN, _CHANCE / max(len(other.own), 1) ** 0.5)
     return len(other.own) >= _FEWEST_BOXES and other.contrast > max(best.contrast + gain, _CLEAR_CONTRAST)
 
@@ -219,11 +215,15 @@ def _summed_events(
     cursor = EventCursor(recording.events())
     for chunk in cursor.until(start_us):
         last_us = int(chunk["t"][-1])
+    read = 0
     for chunk in cursor.until(end_us):
-        last_us, stride = int(chunk["t"][-1]), -(-len(chunk) // _EVENTS_A_CHUNK)
+        if (read := read + len(chunk)) > _MOST_EVENTS and last_us > start_us + _REACH_US + 1_000_000:
+            break
+        last_us = int(chunk["t"][-1])
+        stride = 1 + len(chunk) * 10**6 // (_SAMPLED_HZ * max(last_us - int(chunk["t"][0]), 1000))
         t, x, y = (chunk[field][::stride] for field in "txy")
         places = np.ravel_multi_index(((t - start_us) // _BIN_US + 1, y // cell + 1, x // cell + 1), shape, "clip")
         np.add.at(counts.ravel(), places, float(stride))
     for axis in range(3):
         counts.cumsum(axis, out=counts)
-    return counts, cursor.next_us or last_us
+    return counts, last_us if read > _MOST_EVENTS else cursor.next_us or last_us

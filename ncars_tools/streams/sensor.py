@@ -42,6 +42,11 @@ def checked_size(width: int, height: int, path: Path) -> Size:
     return int(width), int(height)
 
 
+def frame_size(shape: tuple[int, ...], path: Path) -> Size:
+    """The size of the sensor that took a frame of this shape."""
+    return checked_size(shape[1], shape[0], path)
+
+
 def is_short(records: Indexed | Packets) -> bool:
     """Whether the records are known to be so few that they may be a sample cut from a recording."""
     return isinstance(records, Indexed) and records.length < _SURVEY_EVENTS

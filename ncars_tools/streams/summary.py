@@ -81,8 +81,9 @@ class Summary:
 
 def summarise(file: EventFile) -> Summary:
     """Read the whole file once, in flat memory."""
+    width, height = file.sensor_wh
     facts = file.size_is_inferred, file.time_unit, file.clock_shift_us, file.camera, file.cameras
-    summary = Summary(list(map(str, file.files)), file.format, *file.sensor_wh, *facts)
+    summary = Summary(list(map(str, file.files)), file.format, width, height, *facts)
     chunks = _counted(file.events_with_bar("Reading events"), summary)
     if 0 < max(file.sensor_wh) <= MAX_SIDE:
         hot = find_hot_pixels(chunks, file.sensor_wh)

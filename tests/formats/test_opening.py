@@ -118,6 +118,11 @@ def test_a_dat_file_needs_no_heavy_library(tmp_path):
         "\ufeffDrive 7;\n;\nFrame;Time (s)\n5;1\n7;1,04\n9;1,08\n",
         't_us\n"1,000,000"\n"1,040,000"\n"1,080,000"\n',
         "t_s\n1\n1,04\n1,08\n",
+        "# frame times for dvs-video.avi\n# frame# time(s)\n0\t  1.000000\n1\t  1.040000\n2\t  1.080000\n",
+        "# exposure_start_timestamp_us, exposure_end_timestamp_us\n999000, 1001000\n1039000, 1041000\n"
+        "1070000, 1090000\n",
+        "0 0.999 1.001\n1 1.039 1.041\n2 1.07 1.09\n",
+        "timestamps\n1000000\n1040000\n1080000\n",
         "Time (ms)\n1000\n1040\n1080\n",
         "#timestamp [ns],filename\n1000000000,a.png\n1040000000,b.png\n1080000000,c.png\n",
     ],

@@ -3,6 +3,7 @@
 import sys
 
 import cv2
+import mcap.writer
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -130,6 +131,21 @@ def test_evt3_keeps_the_sensors_clock_and_images_move_onto_it(tmp_path):
     assert next(file.frames())[0] == events["t"][0] + 300
 
 
+def test_mcap_with_the_messages_of_ros_1(tmp_path):
+    bag = Bag("bag")
+    bag.add_lists("/dvs/events", EVENTS)
+    with (tmp_path / "a.mcap").open("wb") as file:
+        out = mcap.writer.Writer(file)
+        out.start("ros1")
+        channel = out.register_channel(
+            "/dvs/events", "ros1", out.register_schema("dvs_msgs/EventArray", "ros1msg", b"")
+        )
+        for t_us, _, message in bag.messages:
+            out.add_message(channel, t_us * 1000, bytes(bag.store.serialize_ros1(message, message.__msgtype__)), 0)
+        out.finish()
+    assert_array_equal(read_events(tmp_path / "a.mcap"), EVENTS)
+
+
 def test_refusals_give_the_remedy(tmp_path, monkeypatch):
     bag = Bag("bag")
     bag.add_image("/webcam/image_raw", ROS_US, IMAGE)
@@ -140,5 +156,5 @@ def test_refusals_give_the_remedy(tmp_path, monkeypatch):
     with pytest.raises(FormatError, match="rosbag reindex"):
         open_events(path)
     monkeypatch.setitem(sys.modules, "rosbags", None)
-    with pytest.raises(FormatError, match="pip install 'rosbags"):
+    with pytest.raises(FormatError, match="pip install rosbags"):
         open_events(path)

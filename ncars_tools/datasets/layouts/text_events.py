@@ -30,7 +30,7 @@ def encode_text(events: Events, unit: TimeUnit) -> bytes:
 def decode_text(data: bytes, unit: str | None, source: object) -> Events:
     """With no `unit`, times are microseconds if all are whole numbers, and otherwise seconds."""
     lines = data.removeprefix(b"\xef\xbb\xbf").replace(b",", b" ")
-    columns, unreadable = _DIALECT.parse(lines, source)
+    columns, unreadable = _DIALECT.parse(lines, source, one_of_many=True)
     x, y, t, p = (np.array(column, np.float64) for column in columns)
     count = len(t)
     if unreadable and (not count or unreadable[0].line <= lines.count(b"\n")):
