@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from annotate.detectors.interface import Found, Picture, in_colour, resized
 from annotate.detectors.resnet import IntegerResNet, ResNet, calibration_picture
+from ncars_tools.hardware import limit_threads
 
 _BACKBONE = "model.backbone.conv_encoder.model."
 _PLAIN = {
@@ -51,7 +52,8 @@ class DetrDetector:
 
     def speed_up(self, full_precision: bool) -> None:
         if not full_precision:
-            self.backbone = IntegerResNet(self.resnet, self._normalised(calibration_picture()))
+            with limit_threads(1):  # with more, sums come out in another order, and the bytes' ranges with them
+                self.backbone = IntegerResNet(self.resnet, self._normalised(calibration_picture()))
 
     @torch.inference_mode()
     def __call__(self, images: Sequence[Picture], min_score: float) -> list[Found]:

@@ -33,8 +33,8 @@ class Tracks:
     held_share: Final = 0.4  # a track that is certain somewhere stays sure down to here
     certain_share: Final = 1.1  # a track that pools to this anywhere is certain
     emphatic_share: Final = 0.7  # of the way from the sure score to 1
-    emphatic_count: Final = 4  # so many such detections make a track certain too, if it comes near the sure score
-    near_share: Final = 0.85
+    emphatic_count: Final = 3  # so many such detections make a track certain too, if it comes near the sure score
+    near_share: Final = 0.85  # such a track is an object, but gives samples only if it reaches the sure score too
     car_ratio: Final = 1.5  # width to height of a car seen from a corner, as one parked behind another is
 
 
@@ -43,9 +43,9 @@ class Crops:
 
     margin: Final = 0.05  # a detected box is widened by this, for the motion within the window
     border: Final = 0.005  # of the sensor's width; a box this near the edge is cut off by it
-    least_in_frame: Final = 0.4
+    least_in_frame: Final = 0.4  # a little under half, since the whole size is an estimate
     most_covered: Final = 0.75  # by the box of a nearer object, whose corners hide nothing
-    most_covered_unsure: Final = 0.65
+    most_covered_unsure: Final = 0.65  # where the detector doubts, the box is often a piece of the nearer car
     most_covered_sure: Final = 0.95  # at the sure score, the detector has seen enough of it
     nearer: Final = 0.05  # of its height; what stands this much lower in the picture is in front
 
@@ -55,10 +55,10 @@ class Movers:
 
     still_spread: Final = 0.45  # a moving camera stirs more of the sensor than this
     still_spread_elsewhere: Final = 0.3  # the same, with the known vehicles left out
-    least_cells: Final = 3
-    longest_thin: Final = 10  # cells; a longer line is an edge of the scenery
+    least_patches: Final = 3  # a patch is about a fiftieth of the sensor's width each way
+    longest_thin: Final = 10  # patches; a longer line is an edge of the scenery
     explained_share: Final = 0.5  # of its box lies in that of a known object
-    longest_trail: Final = 2  # it may have this many times the area that that share would allow
+    longest_trail: Final = 4  # a fast car's events cover up to this many times its box
     least_instants: Final = 3  # a shorter one is avoided, but not offered for review
 
 
@@ -70,13 +70,13 @@ class Matching:
     row_cost: Final = 40.0  # of the farthest row; it is bounded because no classifier sees the row
     half_row: Final = 0.08  # of the sensor's height; a row this far off costs half as much
     first_cost: Final = 30.0  # the most that is paid in the car's own piece; it doubles with each further piece
-    on_object_cost: Final = 40.0
+    on_object_cost: Final = 40.0  # a hard background is worth a looser match
     on_object_share: Final = 0.25  # of the backgrounds may lie on people, signs and lights
     on_object_fills: Final = 0.3  # of the crop's width or height, or it would be lost in it
-    retries_per_piece: Final = 64
+    retries_per_piece: Final = 64  # bounds the time that waiting cars cost
     extra_pieces: Final = 12  # read once more, for the cars that still wait at the end
-    lent_per_piece: Final = 8
-    poor_ratio: Final = 1.25  # in events or active pixels
+    lent_per_piece: Final = 8  # more would crowd one stretch of the lender
+    poor_ratio: Final = 1.25  # a pair is poor that differs by this factor in events or active pixels
     poor_share: Final = 0.08  # so many poor pairs raise a guess from the counts by at most half as much
     poor_floor: Final = 20  # a short clip of one car keeps its samples
     clearance: Final = 0.007  # of the sensor's width, around every vehicle

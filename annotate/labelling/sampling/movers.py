@@ -31,7 +31,7 @@ def moving_things(windows: Windows, scene: Scene) -> dict[int, Boxes]:
         side = windows.by_instant[box_us].cell * _PATCH
         near = scene.between(box_us - FRAME_PERIOD_US, box_us + FRAME_PERIOD_US)
         still = min(usual, spreads[box_us]) < Movers.still_spread
-        if still or _spread_elsewhere(patches, near["xyxy"][near["role"] == Role.SURE] / side):
+        if still or _is_quiet_elsewhere(patches, near["xyxy"][near["role"] == Role.SURE] / side):
             boxes = clip_boxes(_blobs(patches) * side, windows.recording.sensor_wh)
             things[box_us] = boxes[~_explained(boxes, near["xyxy"][near["role"] == Role.OTHER])]
     return things
@@ -65,7 +65,7 @@ def _stirred(window: Window) -> NDArray[np.uint8]:
     return (np.diff(np.diff(corners, axis=0), axis=1) >= least).view(np.uint8)
 
 
-def _spread_elsewhere(patches: NDArray[np.uint8], vehicles: Boxes) -> bool:
+def _is_quiet_elsewhere(patches: NDArray[np.uint8], vehicles: Boxes) -> bool:
     """Whether little stirs outside the vehicles, as in heavy traffic."""
     outside = np.ones_like(patches)
     for x0, y0, x1, y1 in np.maximum(vehicles + (-1, -1, 2, 2), 0).astype(int).tolist():  # noqa: RUF005
@@ -78,15 +78,15 @@ def _blobs(patches: NDArray[np.uint8]) -> Boxes:
     _, _, measures, _ = cv2.connectedComponentsWithStats(patches)
     left, top, width, height, size = measures[1:].T
     length = np.maximum(width, height)
-    kept = (size >= Movers.least_cells) & ((length <= Movers.longest_thin) | (size >= 2 * length))
+    kept = (size >= Movers.least_patches) & ((length <= Movers.longest_thin) | (size >= 2 * length))
     return as_boxes(np.c_[left, top, left + width, top + height][kept])
 
 
 def _explained(boxes: Boxes, known: Boxes) -> NDArray[np.bool_]:
     """Which boxes lie mostly in a known one, or hold most of one: a fast car's events trail far behind it."""
     own, theirs = areas(boxes)[:, None], areas(known)
-    wanted = np.maximum(np.minimum(own, theirs), own / Movers.longest_trail)
-    return (intersections(boxes, known) >= Movers.explained_share * wanted).any(axis=1)
+    wanted = np.maximum(Movers.explained_share * np.minimum(own, theirs), own / Movers.longest_trail)
+    return (intersections(boxes, known) >= wanted).any(axis=1)
 
 
 def _tracked(movers: Objects) -> Objects:

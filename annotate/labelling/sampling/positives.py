@@ -33,6 +33,8 @@ class Positives:
         self._objects = objects = scene.objects[scene.objects["role"] <= Role.DOUBTFUL]
         self._times = np.ascontiguousarray(objects["t_us"])
         self._in_frame = share_in_frame(objects, recording.sensor_wh)
+        order = np.argsort(objects["score"])
+        self._best_score = dict(zip(objects["track"][order].tolist(), objects["score"][order].tolist(), strict=True))
         self._taken: Counter[int] = Counter()
         self._next_us: dict[int, int] = {}
         self._step_us = self._steps()
@@ -42,12 +44,8 @@ class Positives:
         first, last = np.searchsorted(self._times, [windows.number * PIECE_US, (windows.number + 1) * PIECE_US])
         rows, taken = self._objects[first:last], set[tuple[int, CropBox]]()
         for row, in_frame in zip(rows, self._in_frame[first:last].tolist(), strict=True):
-            box_us, track, xyxy, label = (
-                int(row["t_us"]),
-                int(row["track"]),
-                row["xyxy"].tolist(),
-                self._label_of(row["name"]),
-            )
+            box_us, track, xyxy = int(row["t_us"]), int(row["track"]), row["xyxy"].tolist()
+            label = self._label_of(row["name"])
             try:
                 exact = self.settings.protocol_of(label).fit(xyxy, self.recording.sensor_wh)
                 if label is None:
@@ -81,7 +79,9 @@ class Positives:
     def _check(self, row: np.void, label: str, in_frame: float) -> None:
         """Refuse a box for any reason that does not need its events."""
         box_us, track, protocol = int(row["t_us"]), int(row["track"]), self.settings.protocol
-        if row["role"] != Role.SURE:
+        detector = self.recording.run.detector
+        sure_score = self.settings.sure_score_of(label, detector.get("sure_score", 0)) if detector else 0
+        if row["role"] != Role.SURE or self._best_score[track] < sure_score:
             raise RuleError(Rule.TOO_UNCERTAIN)
         if box_us not in self.recording.whole_windows(protocol):
             raise RuleError(Rule.WINDOW_CUT_SHORT)
@@ -94,8 +94,7 @@ class Positives:
         if in_frame < Crops.least_in_frame:
             raise RuleError(Rule.OUT_OF_FRAME)
         most_covered = Crops.most_covered
-        if detector := self.recording.run.detector:
-            sure_score = self.settings.sure_score_of(label, detector.get("sure_score", 0))
+        if detector:
             most_covered = Crops.most_covered_sure if row["score"] >= sure_score else Crops.most_covered_unsure
         if share_covered(row, self.scene.between(box_us, box_us)) > most_covered:
             raise RuleError(Rule.HIDDEN)
