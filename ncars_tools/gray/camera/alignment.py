@@ -6,7 +6,7 @@ search begins again.
 """
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from math import ceil
@@ -43,9 +43,9 @@ _LEAST_OVERLAP_US = 2_000_000
 # For each round of refining. Wrong matches between like streets reach about 0.4, and right ones over 0.9.
 _LEAST_TRUST, _FULL_TRUST = (0.35, 0.5, 0.6, 0.65, 0.65, 0.65), 0.85
 _BUSY_SHARE = 0.25  # of the activity in the busiest tiles
-# In working cells.
-_SAME_GEOMETRY, _DOUBTFUL_ERROR, _USELESS_ERROR = 2.0, 1.5, 6.0
-_USELESS_CLOCK_ERROR_US = 20_000
+# In working cells. The errors are standard errors.
+_SAME_GEOMETRY, _DOUBTFUL_ERROR, _USELESS_ERROR = 2.0, 1.0, 6.0
+_DOUBTFUL_CLOCK_ERROR_US, _USELESS_CLOCK_ERROR_US = 3300, 20_000
 
 
 class TooLittleToCompareError(AlignmentError):
@@ -80,11 +80,10 @@ def find_rig(recording: EventFile, footage: Footage, given: Rig | None = None, f
             f"{footage.path} cannot be aligned with {recording.path}: the scene is too still, or the video too short. "
             "Both cameras must see a few seconds of the same motion. Record while driving, or pan the rig at the start."
         )
+    rate_remedy = " If the images were not taken at a common rate, give it with `ncars align --fps`." * (len(rates) > 1)
     raise AlignmentError(
         f"{footage.path} does not match {recording.path} at any time, turn or scale. Check that it is the video of "
-        "this drive, that both ran together for a few seconds of motion, and that the cameras look the same way."
-        + " If the images were not taken at a common rate, give it with `ncars align --fps`."
-        * (len(rates) > 1)
+        f"this drive, that both ran together for a few seconds of motion, and that their views overlap.{rate_remedy}"
     )
 
 
@@ -135,21 +134,17 @@ class _Aligner:
         if anchor is None or not (followed := self._follow(anchor, whole)):
             return None
         stretches, result = followed
-        gaps, searches = self._gaps(stretches, whole), 0
-        while gaps and searches < _MOST_SEARCHES:
-            gap, searches = gaps.pop(0), searches + 1
+        searched: set[range] = set()
+        while len(searched) < _MOST_SEARCHES and (gaps := [g for g in self._gaps(stretches) if g not in searched]):
+            searched.add(gap := gaps[0])
             nearest = min(stretches, key=lambda each: abs(each.end_frame - gap.start))
             again = self._find(gap, nearest.geometry, nearest.offset_us, _MOST_TRIES_AFRESH)
             if again and (followed := self._follow(again, gap)) and self._is_usable(followed[1]):
-                stretches += followed[0]
-                gaps += self._gaps(followed[0], gap)
-        stretches.sort(key=lambda each: each.first_frame)
+                stretches = sorted(stretches + followed[0], key=lambda each: each.first_frame)
         self._judge(result, stretches)
-        made_for = fingerprint(self._recording, self._footage)
-        match, last_us = round(float(result.agreeing.mean()), 2), self._timeline.sums.last_us
-        rig = Rig(stretches[-1].geometry, tuple(stretches), self._fps, match, made_for, last_us)
-        self._report(rig)
-        return rig
+        self._report(stretches)
+        match, made_for = round(float(result.agreeing.mean()), 2), fingerprint(self._recording, self._footage)
+        return Rig(stretches[-1].geometry, tuple(map(self._within_recording, stretches)), self._fps, match, made_for)
 
     def _find(self, frames: range, known: Geometry | None, near_us: float | None, most_tries: int) -> _Anchor | None:
         """Search for excerpts of these frames, first with the `known` geometry and then with any."""
@@ -244,7 +239,7 @@ class _Aligner:
             for run, clock in zip(runs, result.clocks, strict=True)
             for span in frames_of(run, checkpoints, self._parts, frames)
         ]
-        return stretches, result
+        return sorted(stretches, key=lambda each: each.first_frame), result
 
     def _steps(self, frames: range) -> list[NDArray[np.int64]]:
         """For each file, those of the frames that lie about a step apart."""
@@ -273,19 +268,37 @@ class _Aligner:
     def _share_recorded(self, clock: Clock, numbers: NDArray[np.int64]) -> float:
         return float(self._is_recorded(clock, numbers).mean())
 
-    def _gaps(self, stretches: list[Stretch], frames: range) -> list[range]:
-        """What the stretches leave of these frames, where that is long enough to search for."""
-        ends = sorted([frames.start, frames.stop, *(end for s in stretches for end in (s.first_frame, s.end_frame))])
-        gaps = [range(start, stop) for start, stop in zip(ends[::2], ends[1::2], strict=True)]
-        return [gap for gap in gaps if sum(map(len, self._steps(gap))) > 2 * _CHECKPOINT_STEPS]
+    def _within_recording(self, stretch: Stretch) -> Stretch:
+        """The stretch without the frames, perhaps minutes of them, from well before or after the events."""
+        sums, times_us = self._timeline.sums, stretch.events_us(self._times_us)
+        first, end = np.searchsorted(times_us, (sums.first_us - _STEP_US, sums.last_us + _STEP_US)).tolist()
+        return replace(stretch, first_frame=max(first, stretch.first_frame), end_frame=min(end, stretch.end_frame))
+
+    def _gaps(self, stretches: list[Stretch]) -> list[range]:
+        """The frames around the stretches, where there are enough of them, and of events without video, to search."""
+        ends = [0, *(end for each in stretches for end in (each.first_frame, each.end_frame)), self._footage.count]
+        gaps = zip(map(range, ends[::2], ends[1::2]), self._uncovered_us(stretches), strict=True)
+        least = 2 * _CHECKPOINT_STEPS
+        return [
+            gap
+            for gap, (start_us, end_us) in gaps
+            if min(sum(map(len, self._steps(gap))), (end_us - start_us) / self._step_us) > least
+        ]
+
+    def _uncovered_us(self, stretches: list[Stretch]) -> NDArray[np.float64]:
+        """The start and the end of the recording's time before, between and after the stretches."""
+        first_us, last_us = self._timeline.sums.first_us, self._timeline.sums.last_us
+        spans_us = [each.events_us(self._times_us[[each.first_frame, each.end_frame - 1]]) for each in stretches]
+        return np.clip([first_us, *np.ravel(spans_us), last_us], first_us, last_us).reshape(-1, 2)
 
     def _is_usable(self, result: Fit) -> bool:
         return result.pixel_error < _USELESS_ERROR * self._cell and result.clock_error_us < _USELESS_CLOCK_ERROR_US
 
     def _judge(self, result: Fit, stretches: list[Stretch]) -> None:
         pair, sums = f"{self._footage.path} matches {self._recording.path}", self._timeline.sums
-        overlap_us = np.diff(self._spans_us(stretches).clip(sums.first_us, sums.last_us)).sum()
-        if overlap_us < min(_LEAST_OVERLAP_US, self._times_us[-1] / 2, (sums.last_us - sums.first_us) / 2):
+        length_us = sums.last_us - sums.first_us
+        overlap_us = length_us - np.diff(self._uncovered_us(stretches)).sum()
+        if overlap_us < min(_LEAST_OVERLAP_US, self._times_us[-1] / 2, length_us / 2):
             raise AlignmentError(
                 f"{pair} for only {overlap_us / 1e6:.1f} s, which is too little overlap to rely on. It may be the "
                 "video of the recording before or after. Give the one that ran with this recording."
@@ -300,36 +313,28 @@ class _Aligner:
                 f"{pair}, but too little of the picture moves to tell exactly where and when. Align a recording in "
                 "which the whole rig moves, and give its rig file with --rig."
             )
-        if result.pixel_error > _DOUBTFUL_ERROR * self._cell:
+        if result.pixel_error > _DOUBTFUL_ERROR * self._cell or result.clock_error_us > _DOUBTFUL_CLOCK_ERROR_US:
             logger.warning(
-                "%s, but where nothing moved it may be off by %.0f pixels. A recording in which the whole rig moves "
-                "gives a better rig file, for use with --rig.",
+                "%s, but little of the picture moves, so it may be off by %.0f ms and, where nothing moved, by %.1f "
+                "pixels. A longer recording in which the whole rig moves gives a better file for --rig.",
                 pair,
-                2 * result.pixel_error,
+                3 * result.clock_error_us / 1e3,
+                3 * result.pixel_error,
             )
 
-    def _spans_us(self, stretches: Sequence[Stretch]) -> NDArray[np.float64]:
-        """The events' times of each stretch's first and last frame."""
-        return np.array([each.events_us(self._times_us[[each.first_frame, each.end_frame - 1]]) for each in stretches])
-
-    def _report(self, rig: Rig) -> None:
+    def _report(self, stretches: list[Stretch]) -> None:
         """Say where the match was lost, and which of the recording has no aligned video."""
-        name, sums, times_us = self._footage.path, self._timeline.sums, self._times_us
-        spans = self._spans_us(rig.stretches)
-        for (before, after), (start_us, _) in zip(pairwise(rig.stretches), spans[1:], strict=True):
-            jump_ms = (start_us - before.events_us(times_us[after.first_frame])) / 1e3
-            if after.geometry is not before.geometry:
-                logger.warning("%s: the camera moved before %.1f s, and was aligned afresh.", name, start_us / 1e6)
+        name, uncovered_s = self._footage.path, self._uncovered_us(stretches) / 1e6
+        for (before, after), again_s in zip(pairwise(stretches), uncovered_s[1:-1, 1], strict=True):
+            video_us = self._times_us[after.first_frame]
+            jump_ms = (after.events_us(video_us) - before.events_us(video_us)) / 1e3
+            if after.geometry.homography is not before.geometry.homography:
+                logger.warning("%s: the camera moved before %.1f s, and was aligned afresh.", name, again_s)
             elif abs(jump_ms) >= 1:
-                logger.warning("%s: its clock jumps by %+.0f ms before %.1f s.", name, jump_ms, start_us / 1e6)
-        ends_us = np.clip([sums.first_us, *np.ravel(spans), sums.last_us], sums.first_us, sums.last_us) / 1e6
-        missing = [
-            f"{start:.1f} to {end:.1f} s" for start, end in ends_us.reshape(-1, 2) if end - start > 3e-6 * self._step_us
-        ]
-        if missing:
-            logger.warning(
-                "%s has no matching video for %s, which is left out.", self._recording.path, ", ".join(missing)
-            )
+                logger.warning("%s: its clock jumps by %+.0f ms before %.1f s.", name, jump_ms, again_s)
+        least_s = 3 * self._step_us / 1e6
+        if missing := ", ".join(f"{start:.1f} to {end:.1f} s" for start, end in uncovered_s if end - start > least_s):
+            logger.warning("%s has no matching video for %s, which is left out.", self._recording.path, missing)
 
 
 def _spaced(last: int, apart: float) -> list[int]:

@@ -118,7 +118,8 @@ def slip(matches: Matches, geometry: Geometry, clock: Clock) -> Slip | None:
     matches = matches[matches.correlation >= _LEAST_CORRELATION]
     if len(matches) < LEAST_MATCHES:
         return None
-    cell, parallax = working_cell(geometry.sensor_wh), np.divide(geometry.parallax_xy, 2)
+    cell = working_cell(geometry.sensor_wh)
+    parallax = _overstated(np.array(geometry.parallax_xy), cell)
     miss = misses(matches, geometry, clock(matches.video_us))
     slopes = np.concatenate([matches.velocity_xy[:, :, None], np.tile(np.eye(2), (len(miss), 1, 1))], axis=2)
     solution: NDArray[np.floating] = np.zeros(3)
@@ -189,9 +190,8 @@ class _Problem:
         terms = self._clock_terms
         clock_variance = ((terms @ self._covariance[-timing:, -timing:]) * terms).sum(axis=1).max()
         slopes = self._shape_slopes(np.r_[self.geometry().shared_points[0], self._matches.video_xy[:1]])
-        slopes = (
-            np.eye(2) - np.outer(self._parallax, self._parallax) / (self._parallax @ self._parallax or 1)
-        ) @ slopes
+        along = np.outer(self._parallax, self._parallax) / (self._parallax @ self._parallax or 1)
+        slopes -= along @ slopes
         variances = np.einsum("nip,pq,niq->n", slopes, self._covariance[:shape, :shape], slopes)
         return float(np.sqrt(clock_variance)) * 1e6, float(np.sqrt(np.percentile(variances, 95)))
 
@@ -207,34 +207,33 @@ class _Problem:
                 self._parallax = _parallax(matches, miss, _LEAST_PARALLAX * self._cell)
             # The velocities carry the matches only so far in time.
             slack = max(slack, np.mean(speeds * np.abs(times_us - matches.events_us)) / 1e6 / self._cell)
-            # The ground and the walls give parallax a steady pattern that does not average out, so it is overstated.
-            parallax = self._parallax * (2 + _PARALLAX_PATTERN * self._cell / (np.hypot(*self._parallax) or 1))
+            parallax = _overstated(self._parallax, self._cell)
             weights = _robust(_weights(matches, parallax, self._cell * (_MATCH_ERROR + slack)), miss)
             clock_slopes = -matches.velocity_xy[:, :, None] * self._clock_terms[:, None]
-            # Two more unknowns are not kept. Events trail a moving edge by part of a pixel, whatever its speed, which
-            # would pass for a late clock. And the direction of parallax must be free to turn with the picture.
-            trail_slopes = (matches.velocity_xy / (speeds[:, None] + 1e-9))[:, :, None] * self._cell
-            across = self._parallax[::-1] * (1, -1) / (self._parallax @ self._parallax or 1)
-            turn_slopes = np.outer(miss @ self._parallax, across)[:, :, None]
-            slopes = np.concatenate(
-                [self._shape_slopes(self._tile_xy)[self._tile_of], clock_slopes, trail_slopes, turn_slopes], axis=2
-            )
+            shape_slopes = self._shape_slopes(self._tile_xy)[self._tile_of]
+            slopes = np.concatenate([shape_slopes, clock_slopes, self._nuisance_slopes(miss)], axis=2)
             normal, pull = _normal_equations(slopes, weights * share / (1 + 3 * slack**2), miss)
 
-            spreads = np.r_[
-                list(_SPREADS.values())[: len(self._shape)],
-                np.full(len(self._timing) - 1, 1e3),
-                drift_spread,
-                _USUAL_TRAIL,
-                1,
-            ]
+            offset_spreads = np.full(len(self._timing) - 1, np.inf)
+            spreads = np.r_[list(_SPREADS.values())[: len(self._shape)], offset_spreads, drift_spread, _USUAL_TRAIL, 1]
             if not self._keep and (slack >= 3 or abs(self._shape[_STRETCH]) > _SQUEEZED):
                 spreads[_STRETCH] = 0.2
             unknowns = np.r_[self._shape, self._timing, 0, 0]
-            covariance = np.linalg.inv(normal + np.diag(spreads**-2.0))
+            covariance = np.linalg.inv(normal + np.diag(spreads**-2.0 + 1e-6))
             unknowns -= covariance @ (pull + unknowns / spreads**2)
             self._shape, self._timing = np.split(unknowns[:-2], [len(self._shape)])
             self._covariance = covariance[:-2, :-2]
+
+    def _nuisance_slopes(self, miss: Points) -> NDArray[np.float64]:
+        """The slopes of two unknowns that are fitted but not kept.
+
+        Events trail a moving edge by part of a pixel, whatever its speed, which would pass for a late clock. And the
+        direction of parallax must be free to turn with the picture.
+        """
+        velocity = self._matches.velocity_xy
+        trail = velocity / (np.hypot(*velocity.T)[:, None] + 1e-9) * self._cell
+        across = self._parallax[::-1] * (1, -1) / (self._parallax @ self._parallax or 1)
+        return np.stack([trail, np.outer(miss @ self._parallax, across)], axis=2)
 
     def _shape_slopes(self, video_xy: Points) -> NDArray[np.float64]:
         here = self._geometry_of(self._shape).to_sensor(video_xy)
@@ -280,6 +279,11 @@ def _parallax(matches: Matches, miss: Points, least: float) -> NDArray[np.float6
         return np.zeros(2)
     on_the_line = miss[along[:, narrowest] <= 2 * across]
     return np.linalg.eigh(np.cov(on_the_line.T))[1][:, 1] * np.percentile(along[:, narrowest - 30], 95)
+
+
+def _overstated(parallax_xy: NDArray[np.float64], cell: int) -> NDArray[np.float64]:
+    """The ground and the walls give parallax a steady pattern, which does not average out as noise would."""
+    return parallax_xy * (2 + _PARALLAX_PATTERN * cell / (np.hypot(*parallax_xy) or 1))
 
 
 def _weights(matches: Matches, parallax_xy: NDArray[np.float64], least_error: float) -> NDArray[np.float64]:

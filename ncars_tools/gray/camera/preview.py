@@ -22,8 +22,6 @@ def write_preview(source: CameraFrames, path: Path) -> None:
     window_us = int(min(frame_period_us(source.footage.times_at(source.rig.fps)), _LONGEST_WINDOW_US))
     cursor = EventCursor(source.recording.events())
     frames = source.nearest_frames(window_us)
-    frames = frames[frames["taken_us"] >= (cursor.next_us or 0)]
-    frames = frames[frames["taken_us"] <= (source.rig.last_event_us or 2**62)]
     chosen = frames[np.unique(np.linspace(0, len(frames) - 1, 4 * _COLUMNS * _ROWS - 3)[2::4].astype(int))]
     size_wh = (_PANEL_WIDTH, round(_PANEL_WIDTH * source.sensor_wh[1] / source.sensor_wh[0]))
     sheet = Image.new("RGB", (_COLUMNS * size_wh[0], _ROWS * size_wh[1]))

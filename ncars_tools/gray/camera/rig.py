@@ -50,7 +50,6 @@ class Rig:
         fps: The frame rate, where the frames have no times of their own.
         match: The share of the events' busy tiles that were found where they should be in the video.
         made_for: A fingerprint of the recording and the video whose clock this is.
-        last_event_us: About when that recording ends, if it has just been read. It is not stored.
     """
 
     geometry: Geometry
@@ -58,7 +57,6 @@ class Rig:
     fps: float | None = None
     match: float | None = None
     made_for: str | None = None
-    last_event_us: int | None = None
 
     @property
     def first_frame_us(self) -> int | None:

@@ -153,7 +153,7 @@ def has_motion(excerpt: Excerpt) -> bool:
     """Whether anything moves in the excerpt. A change of exposure alone does not count."""
     logs = [cv2.resize(log_brightness(image), (48, 32), interpolation=cv2.INTER_AREA) for image in excerpt.images[::2]]
     moved = [np.percentile(np.abs(band_pass(change, 0.7, 2)), 99.5) for change in np.diff(logs, axis=0)]
-    return bool(np.percentile(moved, 75) > _LEAST_MOTION)
+    return bool(np.percentile(moved, 85) > _LEAST_MOTION)
 
 
 def _support(vote: _Vote) -> float:

@@ -129,6 +129,8 @@ class CameraFrames(FrameSource):
         black = (np.maximum.reduce(list(self.footage.read(numbers))) <= _BORDER_LEVEL).astype(np.uint8)
         _, regions = cv2.connectedComponents(black)
         margins = np.isin(regions, np.r_[regions[0], regions[-1], regions[:, 0], regions[:, -1]]) & (black > 0)
+        # Frames that are given as aligned and are largely black show a dark scene.
+        margins &= self.kind == "camera" or margins.mean() < 0.25
         return np.where(margins, 0, 255).astype(np.uint8)
 
     def _could_be_sensor(self, size_wh: Size) -> bool:
