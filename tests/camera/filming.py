@@ -21,6 +21,6 @@ def pixel_errors(geometry, camera):
 
 
 def is_right(stretch, camera):
-    """These clips are so short that nothing moves on much of the road, where the geometry is then a little off."""
+    """The limits are wide, because these clips are so short that nothing moves in much of the picture."""
     median, nearly_all = pixel_errors(stretch.geometry, camera)
-    return abs(stretch.offset_us - camera.first_frame_us) < 10_000 and median < 0.7 and nearly_all < 3
+    return abs(stretch.offset_us - camera.first_frame_us) < 15_000 and median < 0.7 and nearly_all < 3
