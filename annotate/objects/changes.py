@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from annotate.objects.reviewed import ReviewedScene, SceneObject
 from annotate.objects.tracks import at_instants, bridged, make_track, merged, overlaps, with_key_frame
@@ -12,7 +13,7 @@ from annotate.project.edits import ObjectEdit, TrackBoxes
 from annotate.project.log import Refusal
 
 _SAME_OBJECT_IOU = 0.5
-_SAME_BOX_IOU = 0.8
+_SAME_BOX_IOU = 0.7
 
 
 def accepted(found: SceneObject) -> ObjectEdit:
@@ -32,8 +33,8 @@ def corrected(
 ) -> list[ObjectEdit]:
     """The object with a new key frame, and the objects that it grew into. `follow` tracks that box in some directions.
 
-    Beyond the object's ends, the gap is filled and the box is followed onwards. A drawn object is followed afresh on
-    each side that has no other key frame, since its boxes there drifted with the one that is being corrected.
+    Beyond the object's ends, the gap is filled. A drawn object is followed afresh on each side that has no other key
+    frame, since its boxes there drifted with the one that is being corrected.
     """
     edit, instants = accepted(found), scene.proposed.scene.instants
     boxes, sure_us = edit.boxes, edit.boxes["t_us"][edit.boxes["sure"]]
@@ -42,9 +43,8 @@ def corrected(
         boxes = bridged(merged(boxes, make_track(t_us, xyxy)), instants, min(nearest_us, t_us), max(nearest_us, t_us))
     boxes = with_key_frame(boxes, t_us, xyxy, recording.sensor_wh)
     for direction, end_us in ((-1, sure_us[0]), (1, sure_us[-1])):
-        grows = (t_us - end_us) * direction > 0
-        if grows or (found.drawn and not ((boxes["t_us"][boxes["key"]] - t_us) * direction > 0).any()):
-            followed = at_instants(follow((direction,)), instants)
+        if found.drawn and not ((boxes["t_us"][boxes["key"]] - t_us) * direction > 0).any():
+            followed, grows = at_instants(follow((direction,)), instants), (t_us - end_us) * direction > 0
             boxes = merged(followed if grows else followed[np.isin(followed["t_us"], sure_us)], boxes)
     edit = replace(edit, boxes=boxes)
     return [edit] if sure_us[0] <= t_us <= sure_us[-1] else _with_its_doubles(scene, recording, edit, t_us)
@@ -87,15 +87,28 @@ def shortened(found: SceneObject, first_us: int | None, last_us: int | None) -> 
 def _with_its_doubles(scene: ReviewedScene, recording: Recording, edit: ObjectEdit, t_us: int) -> list[ObjectEdit]:
     """An object that was followed from `t_us`, joined with those that lie on it, so that no thing has two boxes.
 
-    A sure object is another thing if it was on the screen beside the drawn box, or has another class.
+    A sure object is another thing if it was on the screen beside the drawn box, or has another class. Where the
+    followed box jumps onto such a thing, it ends.
     """
     label_of, boxes, doubles = recording.settings.label_of, edit.boxes, []
-    for other in scene.objects_between(boxes["t_us"][0], boxes["t_us"][-1]):
-        sure, shared = other.boxes[other.boxes["sure"]], overlaps(edit.boxes, other.shown)
-        is_alike = (label_of(other.name) or other.name) == (label_of(edit.name) or edit.name)
-        if other.edit.key == edit.key or other.state == "rejected" or t_us in sure["t_us"]:
+    near = scene.objects_between(boxes["t_us"][0], boxes["t_us"][-1])
+    # Those that it meets first come first: where it is cut short, it never reaches the others.
+    for other in sorted(near, key=lambda each: (each.doubtful, np.abs(each.shown["t_us"] - t_us).min())):
+        shared, sure = overlaps(boxes, other.shown), other.boxes[other.boxes["sure"]]
+        if other.edit.key == edit.key or other.state == "rejected" or not len(shared):
             continue
-        if (other.doubtful or is_alike) and len(shared) and np.median(shared) >= _SAME_OBJECT_IOU:
-            boxes = merged(sure, boxes)
-            doubles.append(replace(other.edit, boxes=boxes[:0]))
+        is_alike = (label_of(other.name) or other.name) == (label_of(edit.name) or edit.name)
+        if other.doubtful or (is_alike and t_us not in sure["t_us"]):
+            if np.median(shared) >= _SAME_OBJECT_IOU:
+                boxes = merged(sure, _up_to(boxes, sure["t_us"], t_us))
+                doubles.append(replace(other.edit, boxes=boxes[:0]))
+        else:
+            boxes = _up_to(boxes, np.intersect1d(boxes["t_us"], sure["t_us"])[shared > _SAME_BOX_IOU], t_us)
     return [replace(edit, boxes=boxes), *doubles]
+
+
+def _up_to(boxes: TrackBoxes, stops_us: NDArray[np.int64], t_us: int) -> TrackBoxes:
+    """Without what was followed from `t_us` as far as one of these instants, or beyond. Key frames stay."""
+    times, keys_us = boxes["t_us"], boxes["t_us"][boxes["key"]]
+    after_us, before_us = stops_us[stops_us > keys_us.max(initial=t_us)], stops_us[stops_us < keys_us.min(initial=t_us)]
+    return boxes[(times < after_us.min(initial=times[-1] + 1)) & (times > before_us.max(initial=times[0] - 1))]

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from annotate.objects import changes
 from annotate.objects.following import follow
-from annotate.objects.recutting import recut
+from annotate.objects.recutting import recut, warm_up
 from annotate.objects.reviewed import NOT_AN_OBJECT, REASONS, Proposed, ReviewedScene, SceneObject, review_scene
 from annotate.objects.tracks import at_instants
 from annotate.project import Project, Recording
@@ -85,6 +85,12 @@ class ObjectEditor:
     def scene(self, name: str) -> ReviewedScene:
         """A recording's scene as it now stands, without the verdicts that its samples imply."""
         return self._read(name).scene
+
+    def prepare(self, name: str) -> None:
+        """Do now what would make the first edit of a recording slow."""
+        warm_up(self.project, self.project.recording(name), self.scene(name))
+        with self._lock:
+            self._ledger.refresh()
 
     def names(self, recording: str) -> list[str]:
         """What an object can be called: the classes, then the things that give no samples."""
@@ -233,13 +239,19 @@ class ObjectEditor:
 
         return self._save(reviewer, change, request)
 
-    def step(self, reviewer: str, kind: Literal["undo", "redo"], *, request: str | None = None) -> Action:
-        """Undo or redo one of the reviewer's own actions, on objects or on samples, and return that action."""
+    def step(
+        self, reviewer: str, kind: Literal["undo", "redo"], *, expected: int | None = None, request: str | None = None
+    ) -> Action:
+        """Undo or redo the reviewer's last action, and return it. With `expected`, only if that is its id."""
         with self.transaction():
             if not (step := action_of_request(self.project, request)):
                 self._ledger.refresh()
                 if not (action := self._ledger.next_to(kind, reviewer)):
                     raise Refusal(f"There is nothing to {kind}.")
+                if expected not in (None, action.id):
+                    raise Refusal(
+                        f"Another tab of yours has saved a step since: {action.summary}. Nothing was changed."
+                    )
                 with self.stepping(action.id):
                     step = append_action(
                         self.project, reviewer, kind, action.summary, target=action.id, request=request

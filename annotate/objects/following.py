@@ -61,9 +61,10 @@ def _onwards(
             return
         expected = _moved(box, shift, growth)
         found = _find(before, box, after, expected, search, sensor_wh)
-        if found is None and _in_view(expected, sensor_wh) > _LEAVING_IN_VIEW:
-            return
-        found = expected if found is None else found  # too little is left to recognise, so it leaves as it was going
+        if found is None:
+            if _in_view(expected, sensor_wh) > min(_LEAVING_IN_VIEW, _in_view(box, sensor_wh) - _LEAST_IN_VIEW):
+                return
+            found = expected  # too little is left to recognise, so it leaves as it was going
         shift, grown = (_centre(found) - _centre(box)) / _size(box), np.log(_size(found)[0] / _size(box)[0])
         growth = grown if search == _FIRST_SEARCH else _GROWTH_MEMORY * growth + (1 - _GROWTH_MEMORY) * grown
         box, before, search = found, after, _SEARCH
@@ -79,7 +80,8 @@ def _find(
     # Only the part that is on the sensor in both pictures is compared. It is held in shares of the box.
     first, second = ((each.clip(0, sensor_wh * 2).reshape(2, 2) - each[:2]) / _size(each) for each in (box, expected))
     part = np.concatenate([np.maximum(first[0], second[0]), np.minimum(first[1], second[1])]) + _RIM
-    if _size(part).min() < 1 / 3 or (wanted := _patch(before, _part_of(box, part), 0)).std() < 1:
+    wanted = _patch(before, _part_of(box, part), 0)
+    if _size(part).min() < 2 * _LEAST_IN_VIEW or wanted.std() < 1:
         return None
     offsets = np.linspace(-_SEARCH, _SEARCH, 2 * search + 1) / _PATCH
     costs = _INERTIA * (offsets[:, None] ** 2 + offsets**2)

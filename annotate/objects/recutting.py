@@ -1,20 +1,23 @@
 """Cutting the samples of edited objects afresh, and leaving all others alone."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from annotate.objects.reviewed import ReviewedScene, SceneObject
-from annotate.project import Recording, Sample
+from annotate.project import Project, Recording, Sample
 from annotate.project.carrying import replace_proposals
 from annotate.project.decisions import Ledger
+from annotate.project.pieces import PIECE_US
 from annotate.project.samples import rows_of
-from annotate.scene import Role, Scene, make_objects
+from annotate.scene import Role, Scene
 from annotate.settings import FRAME_PERIOD_US
-from ncars_tools.boxes import as_boxes, intersections, iou
+from ncars_tools.boxes import intersections, iou
 from ncars_tools.protocol import BACKGROUND
 
 _MARGIN_US = 500_000  # backgrounds are looked for this far before and after an object, too
+_INSTANTS_SEARCHED = 16
 _SHOWS_IOU = 0.3
 _STILL_FITS_IOU = 0.6
 
@@ -38,6 +41,14 @@ def recut(ledger: Ledger, recording: Recording, before: ReviewedScene, after: Re
             spans.append((int(times.min()) - _MARGIN_US, int(times.max()) + _MARGIN_US + 1, {number}))
     for start_us, end_us, changed in _united(spans):
         _recut_span(ledger, recording, before, after, changed, (start_us, end_us))
+
+
+def warm_up(project: Project, recording: Recording, reviewed: ReviewedScene) -> None:
+    """Cut a few samples and throw them away, which loads the compiled code."""
+    from annotate.labelling.sampling.proposing import propose
+
+    for sample in project.samples(recording=recording.name, label=BACKGROUND)[:1]:
+        propose(project, recording, _thinned(reviewed.between(sample.box_us - PIECE_US, sample.box_us + PIECE_US)), 1)
 
 
 def staying_test(
@@ -106,13 +117,13 @@ def _recut_span(
     }
     samples = [row.sample for row in rows if row.current]
     backgrounds = [each for each in samples if each.label == BACKGROUND and each.sample_id not in touched]
-    unjudged = [each for each in backgrounds if not any(ledger.history(each.sample_id))]
+    unjudged = [each for each in backgrounds if not each.matched_to and not any(ledger.history(each.sample_id))]
     spare = set(_backgrounds_of([each for each in samples if each.track in numbers], unjudged))
     staying = [each for each in backgrounds if each.sample_id not in spare]
 
     proposals = []
     if len(now.objects):
-        proposals = propose(ledger.project, recording, _alone(scene, numbers, staying), jobs=1).samples
+        proposals = propose(ledger.project, recording, _thinned(scene), 1, tracks=numbers, taken=staying).samples
     crops, concerned = {each.crop for each in proposals}, touched | spare
     replace_proposals(
         ledger,
@@ -130,13 +141,10 @@ def _sure_boxes(scene: Scene, numbers: set[int]) -> Scene:
     return Scene(scene.instants, scene.objects[own])
 
 
-def _alone(scene: Scene, numbers: set[int], backgrounds: list[Sample]) -> Scene:
-    """A scene in which only some objects give samples, and new backgrounds keep off those that there are."""
-    objects = scene.objects.copy()
-    objects["role"][~np.isin(objects["track"], list(numbers)) & (objects["role"] == Role.SURE)] = Role.DOUBTFUL
-    t_us, xyxy = [each.box_us for each in backgrounds], as_boxes([each.xyxy for each in backgrounds])
-    objects = np.concatenate([objects, make_objects(len(t_us), t_us=t_us, xyxy=xyxy, name="", role=Role.HINT)])
-    return Scene(scene.instants, objects[np.argsort(objects["t_us"], kind="stable")])
+def _thinned(scene: Scene) -> Scene:
+    """The scene with fewer instants to look for backgrounds at, since a person is waiting. Each piece keeps one."""
+    per_piece = max(_INSTANTS_SEARCHED // len(np.unique(scene.instants // PIECE_US)), 1)
+    return Scene(scene.instants[np.unique(scene.instants * per_piece // PIECE_US, return_index=True)[1]], scene.objects)
 
 
 def _around(sample: Sample) -> tuple[int, int]:
@@ -153,12 +161,5 @@ def _backgrounds_of(samples: list[Sample], backgrounds: list[Sample]) -> Iterato
     """The ids of the backgrounds that balance these samples: for each, the one most like it in size and in events."""
     left = list(backgrounds)
     for sample in samples[: len(left)]:
-        nearest = min(
-            left,
-            key=lambda each: (
-                np.abs(np.subtract(each.size_wh, sample.size_wh)).sum(),
-                abs(each.events - sample.events),
-            ),
-        )
-        left.remove(nearest)
-        yield nearest.sample_id
+        unlike = [(math.dist(each.size_wh, sample.size_wh), abs(each.events - sample.events)) for each in left]
+        yield left.pop(unlike.index(min(unlike))).sample_id

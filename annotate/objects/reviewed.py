@@ -165,7 +165,9 @@ class ReviewedScene:
     def objects_between(self, first_us: int, last_us: int) -> list[SceneObject]:
         """The objects that have a box from `first_us` to `last_us`, both included."""
         rows = self.between(first_us, last_us).objects
-        return [each for number in np.unique(rows["track"]).tolist() if (each := self.object(number))]
+        found = filter(None, map(self.object, np.unique(rows["track"]).tolist()))
+        # A hint may bear the number of an object that has no box here.
+        return [each for each in found if np.ptp(np.searchsorted(each.boxes["t_us"], (first_us, last_us + 1)))]
 
     def between(self, first_us: int, last_us: int) -> Scene:
         """A stretch of the scene, both ends included. A rejected object is only a hint, which backgrounds avoid."""

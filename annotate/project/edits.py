@@ -111,6 +111,18 @@ def recordings_edited_by(database: Database, action: int) -> list[str]:
     ]
 
 
+def place_of(database: Database, action: int) -> tuple[str, int, int] | None:
+    """Where an action happened: a recording, and the first and the last instant. None if it is only about samples."""
+    for name, start_us, end_us in database.query(
+        "SELECT recording, start_us, end_us FROM stretch_marks WHERE action = ?", (action,)
+    ):
+        return name, start_us, end_us - 1
+    query = "SELECT recording, boxes FROM object_edits WHERE action = ? AND length(boxes) ORDER BY id LIMIT 1"
+    for name, content in database.query(query, (action,)):
+        return name, *_boxes(content)["t_us"][[0, -1]].tolist()
+    return None
+
+
 def last_action(database: Database) -> int:
     """A number that grows with every action, in any process."""
     return database.query("SELECT coalesce(max(id), 0) FROM actions")[0][0]

@@ -1,7 +1,7 @@
 """Choosing the samples of the classes: which of a track's windows to take, and with what crop box."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -24,13 +24,14 @@ _CLOCK_JITTER_US = 1_000  # boxes at 30 or 60 a second fall just short of a mult
 class Positives:
     """Walks through a scene in the order of time, and counts by class the object boxes that give no sample."""
 
-    def __init__(self, scene: Scene, recording: Recording) -> None:
+    def __init__(self, scene: Scene, recording: Recording, tracks: Collection[int] | None = None) -> None:
         self.scene, self.recording, self.settings = scene, recording, recording.settings
         self.dropped: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._dropped_sizes: defaultdict[tuple[str, str], list[float]] = defaultdict(lambda: [0.0, 0.0])
         self._unclassed: Counter[str] = Counter()
         self._label_of = cache(self.settings.label_of)
-        self._objects = objects = scene.objects[scene.objects["role"] <= Role.DOUBTFUL]
+        objects = scene.objects[scene.objects["role"] <= Role.DOUBTFUL]
+        self._objects = objects = objects if tracks is None else objects[np.isin(objects["track"], list(tracks))]
         self._times = np.ascontiguousarray(objects["t_us"])
         self._in_frame = share_in_frame(objects, recording.sensor_wh)
         order = np.argsort(objects["score"])

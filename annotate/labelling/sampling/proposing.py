@@ -1,6 +1,6 @@
 """The last stage: a scene's samples are chosen."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
@@ -33,9 +33,20 @@ class Proposals(NamedTuple):
     movers: Objects
 
 
-def propose(project: Project, recording: Recording, scene: Scene, jobs: int | None = None) -> Proposals:
-    """Cut samples at the instants of a scene, by the settings of the recording's run. Nothing is written."""
-    positives, backgrounds = Positives(scene, recording), Backgrounds(scene, recording)
+def propose(
+    project: Project,
+    recording: Recording,
+    scene: Scene,
+    jobs: int | None = None,
+    *,
+    tracks: Collection[int] | None = None,
+    taken: Sequence[Sample] = (),
+) -> Proposals:
+    """Cut samples from the pieces that hold a scene's instants, by the settings of the run. Nothing is written.
+
+    With `tracks`, only those objects give samples. New backgrounds are no near-copies of those `taken` already.
+    """
+    positives, backgrounds = Positives(scene, recording, tracks), Backgrounds(scene, recording, taken)
     numbers, read = _piece_numbers(scene), partial(_read_piece, project, recording, scene)
     matches: list[Match] = []
     things: dict[int, Boxes] = {}

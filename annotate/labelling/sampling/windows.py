@@ -121,7 +121,8 @@ class Windows:
         """The window of any instant."""
         if box_us not in self.by_instant and box_us not in self._last:
             self._last.clear()
-            self._last[box_us] = Window.read(self.project, self.recording, box_us)
+            window = Window.read(self.project, self.recording, box_us)
+            self._last[box_us] = replace(window, noise=min(each.noise for each in (window, *self.by_instant.values())))
         return self.by_instant.get(box_us) or self._last[box_us]
 
     def sample(self, label: str, box_us: int, xyxy: CropBox, track: int | None = None, **known: float | None) -> Sample:
