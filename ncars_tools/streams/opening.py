@@ -66,12 +66,15 @@ def read_events(path: PathArgument, *, time_unit: str | None = None, camera: str
     return _read(open_events(path, time_unit=time_unit, camera=camera))
 
 
-def decode_events(data: bytes, name: str, time_unit: str | None = None) -> Events:
-    """`read_events` for a sample in memory, such as a member of a zip file, whose name ends in `IN_MEMORY_SUFFIXES`."""
-    return _read(open_bytes(data, name, time_unit))
+def decode_events(data: bytes | None, name: str, time_unit: str | None = None) -> Events:
+    """`read_events` for one of a dataset's many samples, and so with no notices.
+
+    `data` is its content, if its name ends in one of `IN_MEMORY_SUFFIXES`. Otherwise it is read from the file `name`.
+    """
+    return _read(open_sample(data, name, time_unit))
 
 
-def open_bytes(data: bytes, name: str, time_unit: str | None = None) -> EventFile:
+def open_sample(data: bytes | None, name: str, time_unit: str | None = None) -> EventFile:
     file = FileBytes(Path(name), data, time_unit)
     return EventFile(_source(file), file)
 

@@ -4,9 +4,11 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from annotate import Project
+from annotate.labelling import Drive, label
 from ncars_tools import Dataset, open_events
 from ncars_tools.formats.timestamps import read_timestamps
 from ncars_tools.gray import frame_source
@@ -75,6 +77,27 @@ def test_frames_beside_the_events(real_data, name):
     source = frame_source(open_events(path), images, times)
     assert (source.kind, list(source.sensor_wh)) == ("recorded", expected["sensor_wh"])
     assert next(source.frames(25_000)).taken_us == expected["first_frame_us"]
+
+
+class Blind:
+    """A detector that finds nothing, and keeps what it was shown."""
+
+    def __init__(self):
+        self.names, self.shown = ["car"], []
+
+    def __call__(self, images, min_score):
+        self.shown += images
+        return [(np.empty((0, 4)), np.empty(0), []) for _ in images]
+
+
+@pytest.mark.parametrize("name", sorted(set(CASES) - {"duplicates_not_counted"}))  # which lasts 10 microseconds
+def test_labelling_needs_nothing_more(real_data, tmp_path, name):
+    path, expected = case(real_data, name)
+    given = [path.parent / expected[key] if key in expected else None for key in ("frames_dir", "timestamps")]
+    detector = Blind()
+    project = label([Drive(path, frames=given[0], timestamps=given[1])], tmp_path, detector=detector, jobs=1)
+    assert "frames" not in expected or project.recordings()[0].run.frame_source["kind"] == "recorded"
+    assert detector.shown
 
 
 def cars_of(real_data, ncars, tmp_path, name):

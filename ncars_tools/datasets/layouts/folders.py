@@ -24,8 +24,7 @@ from ncars_tools.streams.opening import (
     SUFFIXES,
     TEXT_SUFFIXES,
     decode_events,
-    open_bytes,
-    read_events,
+    open_sample,
 )
 
 log = logging.getLogger(__name__)
@@ -86,7 +85,7 @@ def _shared_unit(tree: Tree, names: list[str]) -> str | None:
     if names[0].lower().endswith((".dat", ".bin")) or not names[0].lower().endswith(IN_MEMORY_SUFFIXES):
         return None
     probed = names[:: -(-len(names) // _PROBED_SAMPLES)]
-    units = [open_bytes(tree.read(name), f"{tree.root}/{name}").time_unit for name in probed]
+    units = [open_sample(tree.read(name), f"{tree.root}/{name}").time_unit for name in probed]
     unit = next((unit for unit in ("ms", "ns") if 2 * units.count(unit) > len(units)), None)
     if unit:
         log.info("%s: its samples' times are read as %s.", tree.root, unit)
@@ -97,7 +96,7 @@ def read_file(tree: Tree, name: str, time_unit: str | None = None) -> Events:
     if name.lower().endswith(IN_MEMORY_SUFFIXES):
         return decode_events(tree.read(name), f"{tree.root}/{name}", time_unit)
     with tree.on_disk(name) as path:
-        return read_events(path, time_unit=time_unit)
+        return decode_events(None, str(path), time_unit)
 
 
 def _read_sample(tree: Tree, names: list[str], transposed: bool, time_unit: str | None, index: int) -> Events:
