@@ -17,6 +17,7 @@ from annotate.objects.reviewed import read_scene
 from annotate.project import Project, Sample
 from annotate.project.decisions import Outcome
 from annotate.project.splits import OTHER, Assignment, load_assignments, load_exported_splits
+from annotate.scene import Role, Scene
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ class _Drive:
 
     timeline: Timeline
     samples: list[Sample]
+    scenes: dict[str, Scene]
     objects: Objects
     stretches: dict[str, list[Stretch]] = field(default_factory=dict)
     object_splits: dict[int, str] = field(default_factory=dict)
@@ -138,7 +140,11 @@ class Split:
         """
         found = {}
         for drive in self._drives:
-            spans_us = drive.objects.spans_us[drive.objects.sure]
+            # Only these have boxes in an export. Doubtful specks at the horizon would chain a street's cars together.
+            sure = {
+                name: Scene(e.instants, e.objects[e.objects["role"] == Role.SURE]) for name, e in drive.scenes.items()
+            }
+            spans_us = find_objects(drive.timeline, sure, drive.samples).spans_us
             whole = spans.without_shared_objects([each for own in drive.stretches.values() for each in own], spans_us)
             if validation and not any(self.assignments[name].by_user for name in drive.stretches):
                 whole = spans.with_validation(whole, spans_us, gap_us(drive.timeline.members))
@@ -223,7 +229,7 @@ def make_split(
 def _drive(project: Project, timeline: Timeline, standing: Mapping[str, list[Sample]]) -> _Drive:
     samples = [sample for member in timeline.members for sample in standing[member.name]]
     scenes = {member.name: read_scene(project, member.recording).scene for member in timeline.members}
-    return _Drive(timeline, samples, find_objects(timeline, scenes, samples))
+    return _Drive(timeline, samples, scenes, find_objects(timeline, scenes, samples))
 
 
 def _side(imported: Sample) -> str:

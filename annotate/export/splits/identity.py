@@ -26,7 +26,7 @@ _BOXES_FOR_SPEED = 4
 _COMPARED_EVERY = 10
 
 # `track` indexes the timeline's tracks. Boxes of one `source`, a scene or a single sample, are of different objects.
-_BOX = np.dtype([("t_us", np.int64), ("xyxy", np.float64, 4), ("track", np.intp), ("source", np.intp), ("sure", bool)])
+_BOX = np.dtype([("t_us", np.int64), ("xyxy", np.float64, 4), ("track", np.intp), ("source", np.intp)])
 
 Boxes = NDArray[np.void]
 Indices = NDArray[np.intp]
@@ -41,13 +41,11 @@ class Objects:
         number_of: the object of each track, by `track_of`.
         names: each object's name, which is that of its first track.
         spans_us: when each was first and last in view, on the timeline's clock.
-        sure: whether it is surely an object, and not just what may be a wall.
     """
 
     number_of: dict[Hashable, int]
     names: list[str]
     spans_us: NDArray[np.int64]
-    sure: NDArray[np.bool_]
 
     def of(self, sample: Sample) -> int | None:
         return self.number_of.get(track_of(sample))
@@ -67,7 +65,7 @@ def find_objects(timeline: Timeline, scenes: Mapping[str, Scene], samples: Seque
 
     tracks, boxes = _boxes(timeline, scenes, samples)
     if not tracks:
-        return Objects({}, [], np.empty((0, 2), np.int64), np.empty(0, bool))
+        return Objects({}, [], np.empty((0, 2), np.int64))
     firsts = np.flatnonzero(np.diff(boxes["track"], prepend=-1))
     lasts = np.r_[firsts[1:], len(boxes)] - 1
     # A sample that lies on an object of a scene must not take the place of that object's next track.
@@ -78,15 +76,14 @@ def find_objects(timeline: Timeline, scenes: Mapping[str, Scene], samples: Seque
     ends = tuple(np.concatenate(links, axis=1))
     count, numbers = connected_components(coo_array((np.ones(len(ends[0])), ends), (len(tracks),) * 2), directed=False)
 
-    spans_us, sure = np.tile([2**62, -(2**62)], (count, 1)), np.zeros(count, bool)
+    spans_us = np.tile([2**62, -(2**62)], (count, 1))
     np.minimum.at(spans_us[:, 0], numbers, boxes["t_us"][firsts])
     np.maximum.at(spans_us[:, 1], numbers, boxes["t_us"][lasts])
-    sure[numbers[boxes["track"][boxes["sure"]]]] = True
     names: dict[int, str] = {}
     for (recording, track), number in zip(tracks, numbers.tolist(), strict=True):
         names.setdefault(number, f"{recording}/{track}")
     number_of: dict[Hashable, int] = dict(zip(tracks, numbers.tolist(), strict=True))
-    return Objects(number_of, [names[number] for number in range(count)], spans_us, sure)
+    return Objects(number_of, [names[number] for number in range(count)], spans_us)
 
 
 def _boxes(
@@ -101,12 +98,12 @@ def _boxes(
         numbers, places = np.unique(objects["track"], return_inverse=True)
         part = np.empty(len(objects), _BOX)
         part["t_us"], part["xyxy"] = objects["t_us"] + member.offset_us, objects["xyxy"]
-        part["track"], part["source"], part["sure"] = places + len(tracks), source, objects["role"] == Role.SURE
+        part["track"], part["source"] = places + len(tracks), source
         tracks.update({(member.name, number): index for index, number in enumerate(numbers.tolist(), len(tracks))})
         parts.append(part)
     in_scenes, offsets_us = set(tracks), {member.name: member.offset_us for member in timeline.members}
     others = [
-        (each.box_us + offsets_us[each.recording], each.xyxy, tracks.setdefault(track, len(tracks)), -source, True)
+        (each.box_us + offsets_us[each.recording], each.xyxy, tracks.setdefault(track, len(tracks)), -source)
         for source, each in enumerate(samples, 1)
         if (track := track_of(each)) and track not in in_scenes
     ]
