@@ -347,6 +347,8 @@ class ObjectEditor:
             span_us = int(edit.boxes["t_us"][0]) - FRAME_PERIOD_US, int(edit.boxes["t_us"][-1]) + FRAME_PERIOD_US
             for row in rows_of(self.project, name, span_us):
                 outcome = self._ledger.outcomes.get(row.sample.sample_id)
+                if outcome and outcome.carried and outcome.state != "accepted":
+                    continue  # a person rejected nearly this crop
                 if outcome and row.sample.track == number and not outcome.seen and row.sample.sample_id not in withheld:
                     role: Literal["opinion", "unseen"] = "opinion" if row.sample.sample_id in seen else "unseen"
                     yield Decision.about(outcome.sample, role, settings.label_of(edit.name), outcome.flags)

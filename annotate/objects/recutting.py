@@ -24,17 +24,8 @@ _STILL_FITS_IOU = 0.6
 
 def recut(ledger: Ledger, recording: Recording, before: ReviewedScene, after: ReviewedScene) -> None:
     """Bring a recording's samples from one state of its scene to another."""
-    numbers = {
-        number
-        for number in before.edited.keys() | after.edited.keys()
-        if before.edited.get(number) is not after.edited.get(number)
-    }
-    # Taking back an edit that was made on an earlier run's scene uncovers objects of this run.
-    edits = [each for number in numbers for scene in (before, after) if (each := scene.edited.get(number))]
-    for edit in edits:
-        numbers.update(after.proposed.scene.objects["track"][after.proposed.place(edit)[1]].tolist())
     spans = []
-    for number in numbers:
+    for number in after.differences(before):
         old, new = before.object(number), after.object(number)
         if _as_sampled(old) != _as_sampled(new):
             times = np.concatenate([each.boxes["t_us"] for each in (old, new) if each])
@@ -62,7 +53,7 @@ def staying_test(
     crops = {(each.crop, each.label) for each in proposals}
 
     def may_stay(sample: Sample) -> bool:
-        if not reviewed.edited or (sample.crop, sample.label) in crops or sample.sample_id in ledger.withheld():
+        if not reviewed.edited or (sample.crop, sample.label) in crops:
             return True
         near = reviewed.between(*_around(sample)).objects
         near = near[[number in reviewed.edited for number in near["track"].tolist()]]

@@ -82,7 +82,7 @@ class Proposed:
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
         tracks = scene.objects["track"]
-        rows = np.flatnonzero((scene.objects["role"] <= Role.DOUBTFUL) & (tracks >= 0))
+        rows = np.flatnonzero(np.isin(scene.objects["role"], (Role.SURE, Role.DOUBTFUL, Role.MOVER)) & (tracks >= 0))
         rows = rows[np.argsort(tracks[rows], kind="stable")]
         numbers, starts = np.unique(tracks[rows], return_index=True)
         self.rows_of: dict[int, NDArray[np.intp]] = dict(
@@ -119,7 +119,7 @@ class Proposed:
         for t_us, xyxy in zip(boxes["t_us"].tolist(), boxes["xyxy"], strict=True):
             first, end = np.searchsorted(self.times, (t_us, t_us + 1))
             here = self.scene.objects[first:end]
-            overlaps = iou(xyxy, here["xyxy"])[0] * (here["role"] <= Role.DOUBTFUL)
+            overlaps = iou(xyxy, here["xyxy"])[0] * ((here["role"] <= Role.DOUBTFUL) | (here["role"] == Role.MOVER))
             if overlaps.max(initial=0) >= _SAME_OBJECT_IOU:
                 yield first + overlaps.argmax()
 
@@ -144,8 +144,8 @@ class ReviewedScene:
     complete_us: list[tuple[int, int]]
     outcomes: dict[int | None, list[Outcome]] = field(default_factory=dict)
 
-    def object(self, number: int) -> SceneObject | None:
-        """The object with this number, if there is one."""
+    def object(self, number: int, outcomes: list[Outcome] | None = None) -> SceneObject | None:
+        """The object with this number, if there is one. The `outcomes` of its samples stand in for the scene's own."""
         if edit := self.edited.get(number):
             boxes = self.proposed.place(edit)[0]
             edit = edit if boxes is edit.boxes else replace(edit, boxes=boxes)
@@ -156,7 +156,7 @@ class ReviewedScene:
             edit = ObjectEdit(self.proposed.key_of(number), "unjudged", name, name, None, boxes, boxes)
         if edit is None or not len(edit.boxes):
             return None
-        return _with_implied_verdict(SceneObject(number, edit), self.outcomes.get(number, []))
+        return _with_implied_verdict(SceneObject(number, edit), outcomes or self.outcomes.get(number, []))
 
     def objects(self) -> list[SceneObject]:
         """Every object, the doubtful and the rejected ones too, by number."""
@@ -186,6 +186,14 @@ class ReviewedScene:
     def scene(self) -> Scene:
         """The whole scene, which samples are cut from."""
         return self.between(-(2**62), 2**62) if self.edited else self.proposed.scene
+
+    def differences(self, other: "ReviewedScene") -> set[int]:
+        """The numbers of the objects that may differ in another state of the same run's scene."""
+        numbers = {e for e in self.edited.keys() | other.edited.keys() if self.edited.get(e) is not other.edited.get(e)}
+        # Taking back an edit that was made on an earlier run's scene uncovers objects of this run.
+        for edit in [each for number in numbers for scene in (self, other) if (each := scene.edited.get(number))]:
+            numbers.update(self.proposed.scene.objects["track"][self.proposed.place(edit)[1]].tolist())
+        return numbers
 
     def was_taken_from(self, t_us: int, xyxy: ArrayLike) -> bool:
         """Whether a box was proposed in this place, and an edited object has since taken it over."""

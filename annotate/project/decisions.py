@@ -1,11 +1,11 @@
 """How each sample stands once the log of decisions is replayed over the proposals."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from annotate.project.flags import REASONS, TOUCHED, hint_flagger
+from annotate.project.flags import FLAGS, TOUCHED, flagger
 from annotate.project.log import Action, Decision, read_actions, read_audit_samples
 from annotate.project.records import Sample
 from annotate.project.samples import changes_since
@@ -18,8 +18,13 @@ State = Literal["unreviewed", "accepted", "rejected", "disputed"]
 class Outcome:
     """A sample with its label and box as they now stand. A rejected or disputed one keeps its proposed label.
 
-    `seen` says that a person judged this very crop, `flags` are the reasons it was flagged for, and `verdicts` are
-    the standing ones as (reviewer, label or None). `box` tells a detector's box from one a person moved or drew.
+    Attributes:
+        seen: A person judged this very crop.
+        flags: The signs that it may be wrong.
+        verdicts: The standing ones, as (reviewer, label or None).
+        box: Whether a person moved or drew the crop box.
+        carried: Its verdict was given on another crop, which a later run replaced with this one.
+        reason: Why it was rejected, if a reviewer said.
     """
 
     sample: Sample
@@ -30,24 +35,35 @@ class Outcome:
     verdicts: tuple[tuple[str, str | None], ...] = ()
     reviewers: tuple[str, ...] = ()
     box: Literal["proposed", "moved", "drawn"] = "proposed"
+    carried: bool = False
+    reason: str | None = None
 
 
 @dataclass
 class Audit:
     """A blind audit. `population` is every sample that it could have drawn.
 
-    By sample id, `drawn` holds the labels that it hid, and `answers` what was said without them.
+    By sample id, `drawn` holds the labels that it hid, and `answers` what was said without them. It waits only for
+    answers on samples that are `current`, and for none once it is `abandoned` or `superseded` by the next audit.
     """
 
     action: Action
     population: list[str]
     drawn: dict[str, str]
-    answers: dict[str, str | None] = field(default_factory=dict)
+    current: Container[str]
+    answers: dict[str, Decision] = field(default_factory=dict)
     abandoned: bool = False
+    superseded: bool = False
+
+    def waiting(self) -> list[str]:
+        """The samples that lack an answer, in the order drawn."""
+        if self.abandoned or self.superseded or len(self.answers) == len(self.drawn):
+            return []
+        return [each for each in self.drawn if each not in self.answers and each in self.current]
 
     @property
     def state(self) -> Literal["open", "finished", "abandoned"]:
-        return "abandoned" if self.abandoned else "finished" if len(self.answers) == len(self.drawn) else "open"
+        return "abandoned" if self.abandoned else "open" if self.waiting() else "finished"
 
 
 class Ledger:
@@ -63,7 +79,7 @@ class Ledger:
         self._undone: set[int] = set()
         self._stacks: defaultdict[tuple[str, str], list[Action]] = defaultdict(list)
         self._samples_read = 0
-        self._hint_flags = hint_flagger(project)
+        self._flags_of = flagger(project)
 
     def refresh(self) -> list[str]:
         """Read what is new, and return the ids of the samples that came, went or changed."""
@@ -96,10 +112,36 @@ class Ledger:
     def latest_audit(self) -> Audit | None:
         return next(reversed(self.audits.values()), None)
 
+    @property
+    def open_audit(self) -> Audit | None:
+        audit = self.latest_audit
+        return audit if audit and audit.state == "open" else None
+
     def withheld(self) -> list[str]:
         """The samples that wait for an answer in the open audit, in the order drawn."""
-        audit = self.latest_audit
-        return [each for each in audit.drawn if each not in audit.answers] if audit and audit.state == "open" else []
+        return self.latest_audit.waiting() if self.latest_audit else []
+
+    def before_audit(self) -> dict[str, Outcome]:
+        """How the samples that the open audit has answers for would stand without them.
+
+        Whatever is counted for people to see uses these, or the counts would tell the errors found so far.
+        """
+        if not (audit := self.open_audit):
+            return {}
+        return {
+            each: self._outcome(each, (entry for entry in self.history(each) if entry[0].target != audit.action.id))
+            for each in audit.answers
+            if each in self.outcomes
+        }
+
+    def outcome_after(self, reviewer: str, decision: Decision) -> Outcome:
+        """How a current sample would stand after one more decision."""
+        coming = Action(0, reviewer, "decide", "", None, "", [decision])
+        return self._outcome(decision.sample_id, [*self.history(decision.sample_id), (coming, decision)])
+
+    def all_said(self, sample_id: str) -> Iterator[tuple[Action, Decision, bool]]:
+        """Every decision on a sample, oldest first, and whether it is undone."""
+        return ((*entry, entry[0].id in self._undone) for entry in self._history.get(sample_id, ()))
 
     def is_in_log(self, sample_id: str) -> bool:
         return sample_id in self._history
@@ -107,17 +149,20 @@ class Ledger:
     def outcome_of(self, sample: Sample) -> Outcome | None:
         """How a sample stands, also one that is no longer current. None if it was drawn, and that was undone."""
         if sample.sample_id not in self._history:
-            return Outcome(sample, flags=self._hint_flags(sample))
-        history = [(action.reviewer, decision) for action, decision in self.history(sample.sample_id)]
+            return Outcome(sample, flags=self._flags_of(sample))
         first_action, first = self._history[sample.sample_id][0]
         if first.role == "draw" and first_action.id in self._undone:
             return None
-        return _outcome(sample, self._hint_flags(sample), history)
+        return _replayed(sample, self._flags_of(sample), self.history(sample.sample_id))
+
+    def _outcome(self, sample_id: str, history: Iterable[tuple[Action, Decision]]) -> Outcome:
+        sample = self.proposals[sample_id]
+        return _replayed(sample, self._flags_of(sample), history)
 
     def _read_proposals(self) -> list[str]:
         changes, self._samples_read = changes_since(self.project, self._samples_read)
         if changes:
-            self._hint_flags = hint_flagger(self.project)
+            self._flags_of = flagger(self.project)
         for sample_id, sample in changes.items():
             if sample:
                 self.proposals[sample_id] = sample
@@ -129,7 +174,9 @@ class Ledger:
         self.actions[action.id] = action
         undo, redo = self._stacks["undo", action.reviewer], self._stacks["redo", action.reviewer]
         if action.kind == "audit":
-            self.audits[action.id] = Audit(action, *read_audit_samples(self.project, action.id))
+            if earlier := self.latest_audit:
+                earlier.superseded = True
+            self.audits[action.id] = Audit(action, *read_audit_samples(self.project, action.id), self.outcomes)
         elif action.kind == "abandon":
             self.audits[action.target or 0].abandoned = True
         elif action.kind in ("decide", "carry"):
@@ -151,18 +198,19 @@ class Ledger:
                 answers.pop(decision.sample_id, None)
                 for other, answer in self.history(decision.sample_id):
                     if answer.role == "audit" and other.target == action.target:
-                        answers.setdefault(decision.sample_id, answer.label)
+                        answers.setdefault(decision.sample_id, answer)
         return [decision.sample_id for decision in action.decisions]
 
 
-def _outcome(sample: Sample, hint_flags: tuple[str, ...], history: list[tuple[str, Decision]]) -> Outcome:
-    flags, seen = set(hint_flags), False
+def _replayed(sample: Sample, own_flags: tuple[str, ...], history: Iterable[tuple[Action, Decision]]) -> Outcome:
+    flags, seen, carried, reason = set(own_flags), False, False, None
     box: Literal["proposed", "moved", "drawn"] = "proposed"
     verdicts: dict[str, str | None] = {}
     reviewers: dict[str, None] = {}
-    for reviewer, decision in history:
+    for action, decision in history:
+        reviewer = action.reviewer
         if decision.role == "reopen":
-            verdicts, reviewers, seen = {}, {}, False
+            verdicts, reviewers, seen, carried = {}, {}, False, False
             flags.add(TOUCHED)
             continue
         if decision.role in ("box", "draw"):
@@ -171,6 +219,8 @@ def _outcome(sample: Sample, hint_flags: tuple[str, ...], history: list[tuple[st
             seen = False
         elif decision.xyxy != sample.xyxy or (decision.role == "unseen" and (seen or TOUCHED in flags)):
             continue  # said of a box that has since been undone, or outweighed by a closer look
+        carried = decision.role == "carried" and not seen
+        reason = decision.reason if decision.label is None else reason
         if decision.role == "carried":  # these come first, and several reviewers' stand side by side
             verdicts[reviewer], reviewers[reviewer] = decision.label, None
             continue
@@ -187,8 +237,9 @@ def _outcome(sample: Sample, hint_flags: tuple[str, ...], history: list[tuple[st
     if len(labels) == 1 and (label := labels.pop()) is not None:
         state, relabelled = "accepted", label != sample.label
         sample = replace(sample, label=label) if relabelled else sample
-    reasons = tuple(sorted(flags, key=REASONS.index))
-    return Outcome(sample, state, seen, relabelled, reasons, tuple(verdicts.items()), tuple(reviewers), box)
+    raised, standing = tuple(sorted(flags, key=FLAGS.index)), tuple(verdicts.items())
+    reason = reason if state == "rejected" else None
+    return Outcome(sample, state, seen, relabelled, raised, standing, tuple(reviewers), box, carried, reason)
 
 
 def read_ledger(project: Project) -> Ledger:

@@ -71,15 +71,8 @@ class Edits:
 def read_edits(database: Database, recording: Recording, known: Edits | None = None) -> Edits:
     """A recording's edits. `known` is an earlier answer, whose rows are not read again."""
     earlier, place = known.objects if known else (), (recording.name, _origin(recording))
-    rows = database.query(
-        'SELECT "key", state, name, proposed_name, reason, boxes, replaces, id, action FROM object_edits '
-        "WHERE recording = ? AND origin = ? AND id > ? ORDER BY id",
-        (*place, earlier[-1].id if earlier else 0),
-    )
-    objects = tuple(
-        ObjectEdit(key, state, name, proposed, reason, _boxes(boxes), _boxes(replaces), *numbers)
-        for key, state, name, proposed, reason, boxes, replaces, *numbers in rows
-    )
+    after = earlier[-1].id if earlier else 0
+    objects = tuple(_object_edits(database, "recording = ? AND origin = ? AND id > ?", (*place, after)))
     query = (
         "SELECT start_us, end_us, complete, action FROM stretch_marks WHERE recording = ? AND origin = ? ORDER BY id"
     )
@@ -104,6 +97,11 @@ def append_edits(
         db.executemany("INSERT INTO stretch_marks VALUES (NULL, ?, ?, ?, ?, ?, ?)", ((*place, *m[:3]) for m in marks))
 
 
+def edits_by(database: Database, action: int, recording: str) -> list[ObjectEdit]:
+    """The objects of a recording as one action left them, whether or not it is undone."""
+    return _object_edits(database, "action = ? AND recording = ?", (action, recording))
+
+
 def recordings_edited_by(database: Database, action: int) -> list[str]:
     """The recordings whose objects an action changed."""
     return [
@@ -126,6 +124,15 @@ def place_of(database: Database, action: int) -> tuple[str, int, int] | None:
 def last_action(database: Database) -> int:
     """A number that grows with every action, in any process."""
     return database.query("SELECT coalesce(max(id), 0) FROM actions")[0][0]
+
+
+def _object_edits(database: Database, condition: str, values: tuple[object, ...]) -> list[ObjectEdit]:
+    columns = '"key", state, name, proposed_name, reason, boxes, replaces, id, action'
+    rows = database.query(f"SELECT {columns} FROM object_edits WHERE {condition} ORDER BY id", values)
+    return [
+        ObjectEdit(key, state, name, proposed, reason, _boxes(boxes), _boxes(replaces), *numbers)
+        for key, state, name, proposed, reason, boxes, replaces, *numbers in rows
+    ]
 
 
 def _boxes(content: bytes) -> TrackBoxes:

@@ -1,4 +1,4 @@
-"""The reasons to look at a sample early."""
+"""Flags: signs that a sample may be wrong, and so is worth an early look."""
 
 from collections.abc import Callable
 from functools import cache
@@ -9,11 +9,12 @@ from ncars_tools.protocol import BACKGROUND
 
 TOUCHED = "touches a new box"
 DISAGREES = "classifier disagrees"
-REASONS = (
+LOW_SCORE = "low score"
+FLAGS = (
     TOUCHED,
     DISAGREES,
     "vehicle nearby",
-    "low score",
+    LOW_SCORE,
     "unsteady score",
     "stale gray",
     "few events",
@@ -21,16 +22,20 @@ REASONS = (
 )
 
 
-def hint_flagger(project: Project) -> Callable[[Sample], tuple[str, ...]]:
-    """A function that gives the reasons which a sample's own hints raise."""
+def sure_score(project: Project, recording: str, label: str | None) -> float:
+    """The score from which a recording's detector counts as sure of a class."""
+    detector = next((each.run.detector for each in project.recordings() if each.name == recording), None)
+    return project.settings_of(recording).sure_score_of(label, (detector or {}).get("sure_score", 0.5))
+
+
+def flagger(project: Project) -> Callable[[Sample], tuple[str, ...]]:
+    """A function that gives the flags which a sample's own measures raise."""
 
     @cache
     def limits(name: str, label: str) -> tuple[float, float]:
-        settings = project.settings_of(name)
-        detector = next((each.run.detector for each in project.recordings() if each.name == name), None)
-        sure_score = settings.sure_score_of(label, (detector or {}).get("sure_score", 0.5))
+        sure = sure_score(project, name, label)
         # Detectors' scores differ in scale, so "low" is the bottom quarter of the range that counts as sure.
-        return sure_score + (1 - sure_score) / 4, 1.2 * settings.protocol_of(label).min_events
+        return sure + (1 - sure) / 4, 1.2 * project.settings_of(name).protocol_of(label).min_events
 
     def flags(sample: Sample) -> tuple[str, ...]:
         low_score, few_events = limits(sample.recording, sample.label)
@@ -43,6 +48,6 @@ def hint_flagger(project: Project) -> Callable[[Sample], tuple[str, ...]]:
             sample.events < few_events,
             (sample.hot_share or 0) > 0.25,
         )
-        return tuple(reason for reason, holds in zip(REASONS[2:], raised, strict=True) if holds) if any(raised) else ()
+        return tuple(flag for flag, holds in zip(FLAGS[2:], raised, strict=True) if holds) if any(raised) else ()
 
     return flags

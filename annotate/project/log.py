@@ -17,14 +17,16 @@ class Refusal(ProjectError):
 
 
 class Decision(NamedTuple):
-    """What was said of one crop. `label` is None for a rejection, and `role` says how it came about:
+    """What was said of one crop. `label` is None for a rejection, which may have a `reason`.
+
+    `role` says how it came about:
 
     opinion    without knowing what anyone else had said
     audit      likewise, and without the proposed label
     revision   knowing how the sample stood
     ruling     to settle a disagreement
-    unseen     along with a track, or with the rest after an audit
-    box, draw  on moving the sample's box, or on drawing a new one
+    unseen     along with its object, or with the rest after an audit
+    box, draw  on moving the crop box, or on drawing a new one
     reopen     no verdict: a new box touches this background, so it goes back to the queue
     carried    said of a crop that differed a little, before a later run replaced it
     """
@@ -37,10 +39,14 @@ class Decision(NamedTuple):
     box_us: int
     events: int
     xyxy: CropBox
+    reason: str | None = None
 
     @classmethod
-    def about(cls, sample: Sample, role: Role, label: str | None, flags: tuple[str, ...] = ()) -> "Decision":
-        return cls(sample.sample_id, role, label, flags, sample.recording, sample.box_us, sample.events, sample.xyxy)
+    def about(
+        cls, sample: Sample, role: Role, label: str | None, flags: tuple[str, ...] = (), reason: str | None = None
+    ) -> "Decision":
+        place = sample.recording, sample.box_us, sample.events, sample.xyxy
+        return cls(sample.sample_id, role, label, flags, *place, reason)
 
 
 class Action(NamedTuple):
@@ -72,8 +78,8 @@ def append_action(
             (reviewer, kind, summary, target, request),
         ).lastrowid
         assert action is not None
-        rows = ((action, *each[:3], ";".join(each.flags), *each[4:7], *each.xyxy) for each in decisions)
-        db.executemany("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        rows = ((action, *each[:3], ";".join(each.flags), *each[4:7], *each.xyxy, each.reason) for each in decisions)
+        db.executemany("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
     return action
 
 
@@ -85,7 +91,7 @@ def read_actions(project: Project, after: int) -> list[Action]:
         query = "SELECT * FROM decisions WHERE action BETWEEN ? AND ? ORDER BY action, rowid"
         for row in project.query(query, (min(actions), max(actions))):
             flags = tuple(row[4].split(";")) if row[4] else ()
-            actions[row[0]].decisions.append(Decision._make((*row[1:4], flags, *row[5:8], row[8:])))
+            actions[row[0]].decisions.append(Decision._make((*row[1:4], flags, *row[5:8], row[8:12], row[12])))
     return list(actions.values())
 
 
@@ -99,6 +105,13 @@ def append_audit_samples(project: Project, audit: int, population: Iterable[str]
     with project.transaction() as db:
         rows = ((audit, each, draws.get(each), drawn.get(each)) for each in sorted(population))
         db.executemany("INSERT INTO audit_samples VALUES (?, ?, ?, ?)", rows)
+        project.record(f"runs of audit {audit}", {each.name: each.run.id for each in project.recordings()})
+
+
+def unchanged_since_audit(project: Project, audit: int) -> set[str]:
+    """The recordings that have been neither labelled again nor removed since an audit was drawn."""
+    runs = project.fact(f"runs of audit {audit}") or {}
+    return {each.name for each in project.recordings() if runs.get(each.name) == each.run.id}
 
 
 def read_audit_samples(project: Project, audit: int) -> tuple[list[str], dict[str, str]]:

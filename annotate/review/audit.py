@@ -7,7 +7,9 @@ from functools import lru_cache
 from math import exp, lgamma
 from random import Random
 
+from annotate.project import Project
 from annotate.project.decisions import Audit
+from annotate.project.log import unchanged_since_audit
 
 MAX_AUDIT_SIZE = 5_000
 
@@ -33,7 +35,7 @@ class AuditReport:
 
     @property
     def rate(self) -> float | None:
-        return None if self.errors is None else self.errors / self.size
+        return None if self.errors is None or not self.size else self.errors / self.size
 
     @property
     def interval(self) -> tuple[float, float] | None:
@@ -42,6 +44,8 @@ class AuditReport:
         return self.errors_left and (self.errors_left[0] / rest, self.errors_left[1] / rest)
 
     def line(self) -> str:
+        if not self.size:
+            return f"{self.state}; none of its samples is in the project any more"
         if not (self.interval and self.errors_left):
             return f"{self.state}, {self.answered:,} of {self.size:,} answered"
         found = f"{self.errors:,} wrong of {self.size:,} drawn ({self.rate:.1%})"
@@ -79,10 +83,28 @@ def _log_choose(n: int, k: int) -> float:
     return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
 
 
-def report_audit(audit: Audit) -> AuditReport:
-    population, size = len(audit.population), len(audit.drawn)
-    facts = (audit.action.reviewer, audit.action.at, audit.state, population, size, len(audit.answers))
-    if audit.state != "finished":
+def best_case(population: int, size: int) -> AuditReport:
+    """The result of an audit that finds no error."""
+    return AuditReport("", "", "finished", population, size, size, 0, errors_left(population, size, 0))
+
+
+def report_audit(project: Project, audit: Audit) -> AuditReport:
+    """An audit's figures, for the samples that are still in the project.
+
+    An error stays counted if its sample went because someone then mended the object, or mending what an audit found
+    would make the rest look clean.
+    """
+    state, unchanged = audit.state, unchanged_since_audit(project, audit.action.id)
+    errors = {
+        each
+        for each, answer in audit.answers.items()
+        if answer.label != audit.drawn[each] and (each in audit.current or answer.recording in unchanged)
+    }
+    mended = sum(each not in audit.current for each in errors) if state == "finished" else 0
+    answered = mended + sum(each in audit.current for each in audit.answers)
+    size = answered if state == "finished" else sum(each in audit.current for each in audit.drawn)
+    population = mended + sum(each in audit.current for each in audit.population)
+    facts = (audit.action.reviewer, audit.action.at, state, population, size, answered)
+    if state != "finished" or not size:
         return AuditReport(*facts)
-    errors = sum(answer != audit.drawn[sample_id] for sample_id, answer in audit.answers.items())
-    return AuditReport(*facts, errors, errors_left(population, size, errors))
+    return AuditReport(*facts, len(errors), errors_left(population, size, len(errors)))

@@ -1,150 +1,178 @@
-"""Everything that a reviewer can do, as Python calls. The server is a thin layer over this."""
+"""Everything that a reviewer can do in the grids, as Python calls. The server is a thin layer over this."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, get_args
+from zlib import crc32
 
-from annotate.project import Project, Sample
+from annotate.objects.reviewed import NOT_AN_OBJECT, SceneObject
+from annotate.project import Project
 from annotate.project.decisions import Ledger, Outcome
-from annotate.project.log import (
-    Action,
-    Decision,
-    Refusal,
-    Role,
-    action_of_request,
-    append_action,
-    append_audit_samples,
-    read_actions,
-)
+from annotate.project.edits import recordings_edited_by
+from annotate.project.log import Action, Decision, Refusal, action_of_request, append_action, append_audit_samples
+from annotate.review import cropping
 from annotate.review.audit import MAX_AUDIT_SIZE, AuditReport, draw, report_audit
-from annotate.review.cropping import blank_sample, recrop, touched_backgrounds
+from annotate.review.queue.holds import HOLDS_FILE, Holds
+from annotate.review.queue.objects import ObjectQueue, parse_object_id
 from annotate.review.queue.ordering import Ordering
-from annotate.review.queue.pages import Page, Pages, Selection
-from annotate.review.queue.table import FLAG_BITS, Table
-from ncars_tools.protocol import CropBox
+from annotate.review.queue.pages import LEAFED_VIEWS, ObjectView, Page, Query, SampleQueue
+from annotate.review.queue.table import FLAG_BITS, SampleTable
+from annotate.review.verdicts import CHANGED, Verdict, VerdictOnObject, check_answer, decisions_from, describe, stamp_of
+from ncars_tools.protocol import BACKGROUND
 
-Shown = Literal["blind", "unreviewed", "accepted", "rejected", "disputed"]
+if TYPE_CHECKING:
+    from annotate.objects.editor import ObjectEditor
 
-_ROLES: dict[Shown, Role] = {
-    "blind": "audit",
-    "unreviewed": "opinion",
-    "accepted": "revision",
-    "rejected": "revision",
-    "disputed": "ruling",
-}
+__all__ = ["Desk", "Query", "Verdict", "VerdictOnObject"]
 
-
-@dataclass(frozen=True)
-class Verdict:
-    """A sample's label, or None to reject it. `shown` is the state, and `xyxy` the box, that the reviewer saw."""
-
-    sample_id: str
-    label: str | None
-    shown: Shown = "unreviewed"
-    xyxy: CropBox | None = None
+OBJECT_VIEWS = get_args(ObjectView)
 
 
 class Desk:
-    """A project open for review, by any number of threads. A call that returns an `Action` has put it on disk.
+    """A project open for review, by any number of threads. It follows whatever other processes do to the project.
 
-    `request` names a call, so that repeating it after a lost answer changes nothing more.
+    A call that returns an `Action` has put it on disk, and one that raises a `Refusal` has saved nothing. `request`
+    names a call, so that repeating it after a lost answer changes nothing more.
+
+    Args:
+        project: The project.
+        keep_pages: Remember who holds which page in a file, for the next desk.
     """
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, *, keep_pages: bool = False) -> None:
         self.project = project
+        self.lock = threading.RLock()
         self.ledger = Ledger(project)
-        self.table = Table(self.ledger)
-        self._lock = threading.RLock()
-        self.ordering = Ordering(self.table, self._lock)
-        self.pages = Pages(self.table, self.ordering)
+        self.table = SampleTable(self.ledger)
+        self.ordering = Ordering(self.table, self.lock)
+        self.sample_queue = SampleQueue(self.table, self.ordering)
+        self.object_queue = ObjectQueue(self.table, self.ordering, lambda: self.objects)
+        self.holds = Holds(project.folder / HOLDS_FILE if keep_pages else None)
         self.table.refresh()
+
+    @cached_property
+    def objects(self) -> "ObjectEditor":
+        """Corrects, draws, splits and joins objects. Made when first needed, since it is slow to import."""
+        from annotate.objects.editor import ObjectEditor
+
+        return ObjectEditor(self.project, self.lock)
 
     @contextmanager
     def current(self) -> Iterator[None]:
         """Hold the ledger and the table still, and up to date."""
-        with self._lock:
+        with self.lock:
             self.table.refresh()
             yield
 
-    def give_way(self) -> None:
-        """Wait for a save in another thread, which would otherwise queue for the GIL after every row it writes."""
-        with self._lock:
-            pass
-
     def outcome(self, sample_id: str) -> Outcome:
+        """How a sample stands."""
         if outcome := self.ledger.outcomes.get(sample_id):
             return outcome
         raise Refusal(f"The project has no sample {sample_id}. It may have been undone or labelled afresh.")
 
-    def reasons(self, sample_ids: list[str]) -> list[tuple[str, ...]]:
-        """Why each sample is flagged, the classifier's view included."""
+    def object(self, object_id: str) -> SceneObject | None:
+        """How an object stands, with the verdict that its samples imply. None if there is no such object any more."""
+        recording, number = parse_object_id(object_id)
+        with self.lock:
+            if recording not in (each.name for each in self.project.recordings()):
+                return None
+            outcomes = list(map(self.table.outcome, self.object_queue.sample_rows(recording, number).tolist()))
+            return self.objects.scene(recording).object(number, outcomes)
+
+    def stamp(self, name: str) -> str:
+        """What a verdict on the sample or the object with this id has to name, to show that it is about its present."""
+        with self.lock:
+            if outcome := self.ledger.outcomes.get(name):
+                audit = self.ledger.open_audit
+                return stamp_of(outcome, audit.action.id if audit and name in audit.drawn else None)
+            if not (found := self.object(name)):
+                return ""
+            outcomes = map(self.table.outcome, self.object_queue.sample_rows(*parse_object_id(name)).tolist())
+            return f"{found.stamp} {crc32(repr(sorted(map(stamp_of, outcomes))).encode()):08x}"
+
+    def flags(self, sample_ids: list[str]) -> list[tuple[str, ...]]:
+        """Each sample's flags, the classifier's included."""
         flags = self.ordering.flags()[self.table.rows_of(sample_ids)].tolist()
-        return [tuple(reason for reason, bit in FLAG_BITS.items() if bits & bit) if bits else () for bits in flags]
+        return [tuple(flag for flag, bit in FLAG_BITS.items() if bits & bit) if bits else () for bits in flags]
 
     def page(
         self,
         reviewer: str,
-        selection: Selection | None = None,
+        query: Query | None = None,
         size: int = 48,
         passed: Sequence[str] = (),
         cursor: int = 0,
+        *,
+        tab: str | None = None,
+        showing: Sequence[str] | None = None,
     ) -> Page:
+        """A page of work, which other reviewers are then not given.
+
+        Args:
+            reviewer: Whose page it is.
+            query: The view and its filters. By default, the samples to review.
+            size: The most samples or objects that it may hold.
+            passed: The ids of earlier pages that are still undecided.
+            cursor: The `cursor` of the page before, in a view of finished work.
+            tab: Tells apart the places where one reviewer works at once.
+            showing: The ids that the reviewer holds besides. By default, the last page's worth of `passed`.
+        """
+        query = query or Query()
         with self.current():
-            return self.pages.next_page(reviewer, selection or Selection(), size, list(passed), cursor)
+            held = self.holds.of_others(reviewer)
+            if query.view in OBJECT_VIEWS:
+                page = self.object_queue.page(query, size, passed, held, cursor)
+            else:
+                page = self.sample_queue.page(reviewer, query, size, passed, held, cursor)
+            holding = [*(passed[-size:] if showing is None else showing), *page.ids]
+            self.holds.hold(reviewer, tab or reviewer, () if query.view in LEAFED_VIEWS else holding)
+            return page
 
     def decide(
-        self,
-        reviewer: str,
-        verdicts: Sequence[Verdict],
-        *,
-        whole_track: bool = False,
-        request: str | None = None,
-        catch_up: bool = True,
+        self, reviewer: str, verdicts: Sequence[Verdict], *, whole_track: bool = False, request: str | None = None
     ) -> Action:
-        """Record verdicts, but none on a sample whose box has moved, or that an audit has taken, since it was shown.
+        """Record verdicts on samples, except on those that have gone, changed or been drawn for an audit since.
 
-        With `whole_track`, the first verdict also goes to the unreviewed rest of its track, which counts as unseen.
-        Without `catch_up` it returns as soon as they are on disk, and the ledger lags until the next `current`.
+        With `whole_track`, the first verdict also goes to the other samples of its object, which count as not seen.
+        It replaces the reviewer's own verdicts on them, and disputes those of other people. But an acceptance leaves
+        the rejected ones rejected.
         """
 
         def write() -> int:
-            withheld = set(self.ledger.withheld())
-            entries: dict[str, tuple[Role, str | None]] = {}
-            for verdict in verdicts:
-                self._check_label(verdict.label)
-                outcome = self.ledger.outcomes.get(verdict.sample_id)
-                blind = verdict.shown == "blind"
-                if outcome and verdict.xyxy in (None, outcome.sample.xyxy) and blind == (verdict.sample_id in withheld):
-                    entries[verdict.sample_id] = _ROLES[verdict.shown], verdict.label
-            if not entries:
-                raise Refusal("Someone else has changed these samples since they were shown. Nothing was saved.")
-            audited = {role == "audit" for role, _ in entries.values()}
-            if True in audited and (whole_track or False in audited):
-                raise Refusal("An audit's samples are answered one by one, apart from all others.")
-            if whole_track and (first := verdicts[0]).sample_id in entries:
-                track = self.table.track_rows(self.table.row_of[first.sample_id])
-                for row in track[self.table.untouched()[track]]:
-                    if (other := self.table.ids[row]) not in withheld:
-                        entries.setdefault(other, ("unseen", first.label))
-            decisions = self._decisions(entries)
-            audit = max(self.ledger.audits) if True in audited else None
-            summary = f"{len(decisions)} answered in the audit" if audit else self._describe(decisions)
+            decisions = self._flagged(decisions_from(self.table, verdicts, whole_track))
+            audit = max(self.ledger.audits) if decisions[0].role == "audit" else None
+            summary = f"{len(decisions)} answered in the audit" if audit else describe(self.ledger, reviewer, decisions)
             return append_action(self.project, reviewer, "decide", summary, decisions, target=audit, request=request)
 
-        return self._once(request, write, catch_up)
+        return self._once(request, write)
 
-    def crop(self, sample_id: str, xyxy: Sequence[float], label: str, new_at_us: int | None = None) -> Sample:
-        """What `save_box` would make of a box. Raises a `Refusal` that names the rule it breaks."""
+    def decide_objects(
+        self, reviewer: str, verdicts: Sequence[VerdictOnObject], *, request: str | None = None
+    ) -> Action:
+        """Accept, reclassify or reject objects, except those that have gone or changed since they were shown.
+
+        Rejecting one sets its samples aside, and accepting a doubtful one cuts samples from it.
+        """
+        from annotate.objects.editor import ObjectVerdict, Shown
+
         with self.current():
-            self._check_label(label)
-            if sample_id in self.ledger.withheld():
-                raise Refusal("A sample in the audit is judged as it is.")
-            sample = self.outcome(sample_id).sample
-            if new_at_us is not None and sample.position is None:
-                sample = blank_sample(self.ledger, sample, new_at_us)
-            return recrop(self.table, sample, xyxy, label)
+            if repeated := action_of_request(self.project, request):
+                return self.ledger.actions[repeated]
+            current = []
+            for verdict in verdicts:
+                if (stamp := self.stamp(verdict.object_id)) and verdict.stamp in (None, stamp):
+                    recording, number = parse_object_id(verdict.object_id)
+                    check_answer(verdict.label, verdict.reason, self.objects.names(recording) + self._own_name(verdict))
+                    reason = (verdict.reason or NOT_AN_OBJECT) if verdict.label is None else None
+                    shown = Shown(recording, number, stamp.rpartition(" ")[0])
+                    current.append(ObjectVerdict(shown, verdict.label, reason, verdict.seen))
+            if not current:
+                raise Refusal(CHANGED)
+            action = self.objects.judge(reviewer, current, request=request)
+            self.table.refresh()
+            return action
 
     def save_box(
         self,
@@ -154,34 +182,56 @@ class Desk:
         label: str,
         new_at_us: int | None = None,
         *,
+        stamp: str | None = None,
         request: str | None = None,
     ) -> Action:
-        """Move a sample's box and accept it; or, at `new_at_us` in the same recording, add a sample."""
+        """Save a box in place of a sample's; or, at `new_at_us` in the same recording, as a new one.
 
-        def write() -> int:
-            sample = self.crop(sample_id, xyxy, label, new_at_us)
-            moved = new_at_us is None
-            own = Decision.about(
-                sample, "box" if moved else "draw", label, self.reasons([sample_id])[0] if moved else ()
-            )
-            reopened = [Decision.about(other, "reopen", None) for other in touched_backgrounds(self.table, sample)]
-            if not moved:
-                self.project.add_samples([sample], drawn=True)
-            summary = "box moved" if moved else "box drawn"
-            summary += f", {len(reopened)} back in the queue" if reopened else ""
-            return append_action(self.project, reviewer, "decide", summary, [own, *reopened], request=request)
+        A background's box is a crop box, and has to meet the rules. Any other is an object box of any size: a key
+        frame of the sample's object, or the start of a new object. Samples are then cut from that object.
+        """
+        from annotate.objects.editor import Shown
 
-        return self._once(request, write)
+        with self.current():
+            if repeated := action_of_request(self.project, request):
+                return self.ledger.actions[repeated]
+            if new_at_us is None and stamp not in (None, self.stamp(sample_id)):
+                raise Refusal(CHANGED)
+            sample = cropping.place(self.table, self.outcome(sample_id).sample, label, new_at_us)
+
+        def write_background() -> int:
+            crop = cropping.background(self.table, self.objects.scene(sample.recording), sample, xyxy)
+            if new_at_us is not None:
+                self.project.add_samples([crop], drawn=True)
+            decision = Decision.about(crop, "box" if new_at_us is None else "draw", BACKGROUND)
+            summary = "background moved" if new_at_us is None else "background drawn"
+            return append_action(self.project, reviewer, "decide", summary, [decision], request=request)
+
+        if label == BACKGROUND:
+            return self._once(request, write_background)
+        if sample.track is not None and self.objects.scene(sample.recording).object(sample.track):
+            shown = Shown(sample.recording, sample.track)
+            action = self.objects.correct(reviewer, shown, sample.box_us, xyxy, request=request)
+        else:
+            action = self.objects.draw(reviewer, sample.recording, sample.box_us, xyxy, label, request=request)
+        with self.current():
+            return action
 
     def step(self, reviewer: str, kind: Literal["undo", "redo"], *, request: str | None = None) -> Action:
-        """Undo or redo one of the reviewer's own actions, and return that action."""
+        """Undo or redo one of the reviewer's own actions, on samples or on objects, and return that action."""
 
         def write() -> int:
-            if not (action := self.ledger.next_to(kind, reviewer)):
+            if not action:
                 raise Refusal(f"There is nothing to {kind}.")
             return append_action(self.project, reviewer, kind, action.summary, target=action.id, request=request)
 
-        return self.ledger.actions[self._once(request, write).target or 0]
+        with self.current():
+            action = self.ledger.next_to(kind, reviewer)
+            if not (action and recordings_edited_by(self.project, action.id)):
+                return self.ledger.actions[self._once(request, write).target or 0]
+            action = self.objects.step(reviewer, kind, request=request)
+            self.table.refresh()
+            return action
 
     def auditable(self) -> list[str]:
         """The samples that an audit begun now would speak for: all that nobody saw, even if they are accepted."""
@@ -192,7 +242,7 @@ class Desk:
         """Draw `size` samples to be labelled blind. The seed defaults to the audit's number."""
 
         def write() -> int:
-            if self.ledger.withheld():
+            if self.ledger.open_audit:
                 raise Refusal("An audit is open already. Finish it or abandon it first.")
             population = self.auditable()
             most = min(len(population), MAX_AUDIT_SIZE)
@@ -212,55 +262,54 @@ class Desk:
         """Close the open audit with no estimate. It stays on record, and its answers stay as decisions."""
 
         def write() -> int:
-            if not self.ledger.withheld():
+            if not (audit := self.ledger.open_audit):
                 raise Refusal("No audit is open.")
-            audit = max(self.ledger.audits)
-            return append_action(self.project, reviewer, "abandon", "audit abandoned", target=audit, request=request)
+            target = audit.action.id
+            return append_action(self.project, reviewer, "abandon", "audit abandoned", target=target, request=request)
 
         return self._once(request, write)
 
     def audits(self) -> list[AuditReport]:
         with self.current():
-            return list(map(report_audit, self.ledger.audits.values()))
+            return [report_audit(self.project, audit) for audit in self.ledger.audits.values()]
 
     def rest(self) -> list[str]:
-        """The unreviewed samples that the latest audit speaks for, if it is finished. Later arrivals are not."""
+        """The unreviewed samples that the last finished audit speaks for. While another is open there are none."""
         with self.current():
-            audit = self.ledger.latest_audit
-            if not audit or audit.state != "finished":
-                return []
-            population = set(audit.population)
+            population = set(self.ledger.audits[audit].population) if (audit := self._last_finished_audit()) else ()
             return [each for each in self.table.ids_where(self.table.untouched()) if each in population]
 
     def accept_rest(self, reviewer: str, *, request: str | None = None) -> Action:
+        """Accept the `rest` as proposed, and as not seen."""
+
         def write() -> int:
-            if not (rest := self.rest()):
+            if not (rest := [self.outcome(each).sample for each in self.rest()]):
                 raise Refusal("The rest can be accepted only after a finished audit that could have drawn them.")
-            decisions = self._decisions({each: ("unseen", self.outcome(each).sample.label) for each in rest})
-            summary, audit = f"{len(rest):,} accepted unseen", max(self.ledger.audits)
+            decisions = self._flagged([Decision.about(each, "unseen", each.label) for each in rest])
+            summary, audit = f"{len(rest):,} accepted unseen", self._last_finished_audit()
             return append_action(self.project, reviewer, "decide", summary, decisions, target=audit, request=request)
 
         return self._once(request, write)
 
-    def _once(self, request: str | None, write: Callable[[], int], catch_up: bool = True) -> Action:
-        with self._lock:
+    def _last_finished_audit(self) -> int | None:
+        if self.ledger.open_audit:
+            return None
+        reports = zip(self.ledger.audits, self.audits(), strict=True)
+        return max((number for number, report in reports if report.rate is not None), default=None)
+
+    def _own_name(self, verdict: VerdictOnObject) -> list[str]:
+        """A sure object may keep a name that the settings do not list. A doubtful one must be given a class."""
+        found = self.object(verdict.object_id)
+        return [found.name] if found and not found.doubtful else []
+
+    def _once(self, request: str | None, write: Callable[[], int]) -> Action:
+        with self.current():  # catching up comes first, so that the project is locked only briefly
             with self.project.transaction(), self.current():
                 action = action_of_request(self.project, request) or write()
             # The ledger learns of the action only by reading it back, after the commit.
-            if catch_up:
-                self.table.refresh()
-            return self.ledger.actions.get(action) or read_actions(self.project, after=action - 1)[0]
+            self.table.refresh()
+            return self.ledger.actions[action]
 
-    def _check_label(self, label: str | None) -> None:
-        if label is not None and label not in self.table.labels:
-            raise Refusal(f"There is no label {label!r}. The project has: {', '.join(self.table.labels)}.")
-
-    def _decisions(self, entries: dict[str, tuple[Role, str | None]]) -> list[Decision]:
-        pairs = zip(entries.items(), self.reasons(list(entries)), strict=True)
-        return [Decision.about(self.outcome(each).sample, *entry, flags) for (each, entry), flags in pairs]
-
-    def _describe(self, decisions: list[Decision]) -> str:
-        rejected = sum(each.label is None for each in decisions)
-        accepted = sum(each.label == self.ledger.proposals[each.sample_id].label for each in decisions)
-        counts = {"accepted": accepted, "relabelled": len(decisions) - accepted - rejected, "rejected": rejected}
-        return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    def _flagged(self, decisions: list[Decision]) -> list[Decision]:
+        flags = self.flags([each.sample_id for each in decisions])
+        return [each._replace(flags=own) if own else each for each, own in zip(decisions, flags, strict=True)]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from annotate.project import Project
-from annotate.project.decisions import Ledger, read_ledger
+from annotate.project.decisions import Ledger, Outcome, read_ledger
+from annotate.project.edits import ObjectEdit, read_edits
 from annotate.review.audit import AuditReport, report_audit
 
 NOT_FLAGGED = "not flagged"
@@ -28,7 +29,11 @@ class Agreement:
 
 @dataclass(frozen=True)
 class ReviewSummary:
-    """Counts of samples. A rejected sample counts once under each reason it was flagged for."""
+    """Counts of the current samples, which leave out the answers of an audit while it is open.
+
+    A rejected sample counts once under each of its flags, and under the reason that a reviewer gave, if any.
+    `objects` counts those that were judged as objects, by what became of them.
+    """
 
     total: int
     accepted: int
@@ -40,7 +45,10 @@ class ReviewSummary:
     relabelled: int
     moved: int
     drawn: int
+    carried: int
+    rejected_by_flag: dict[str, int]
     rejected_by_reason: dict[str, int]
+    objects: dict[str, int]
     reviewers: dict[str, int]
     agreements: tuple[Agreement, ...]
     audits: tuple[AuditReport, ...]
@@ -57,7 +65,10 @@ class ReviewSummary:
             "Review": _counts(states) or "no samples",
             "Seen by a person": f"{self.seen:,} of {self.total:,} ({self.share_seen:.1%}){unseen}",
             "Corrected": _counts(changes),
-            "Rejected, by reason flagged": _counts(self.rejected_by_reason),
+            "Carried over from replaced crops, and not seen since": f"{self.carried:,}" if self.carried else "",
+            "Rejected, by flag": _counts(self.rejected_by_flag),
+            "Rejected, by reason": _counts(self.rejected_by_reason),
+            "Objects": _counts(self.objects),
             "Reviewers": ", ".join(f"{name} ({count:,})" for name, count in self.reviewers.items()),
             "Agreement": "; ".join(agreement.line() for agreement in self.agreements),
             **{f"Audit {number}": audit.line() for number, audit in enumerate(self.audits, 1)},
@@ -66,11 +77,12 @@ class ReviewSummary:
 
 
 def review_summary(project: Project) -> ReviewSummary:
+    """What the review of a project has done so far."""
     ledger = read_ledger(project)
-    outcomes = ledger.outcomes.values()
+    outcomes = (ledger.outcomes | ledger.before_audit()).values()
     states = Counter(outcome.state for outcome in outcomes)
     boxes = Counter(outcome.box for outcome in outcomes)
-    reasons = Counter(flag for each in outcomes if each.state == "rejected" for flag in each.flags or [NOT_FLAGGED])
+    flags = Counter(flag for each in outcomes if each.state == "rejected" for flag in each.flags or [NOT_FLAGGED])
     return ReviewSummary(
         total=len(outcomes),
         accepted=states["accepted"],
@@ -82,10 +94,13 @@ def review_summary(project: Project) -> ReviewSummary:
         relabelled=sum(outcome.relabelled for outcome in outcomes),
         moved=boxes["moved"],
         drawn=boxes["drawn"],
-        rejected_by_reason=dict(reasons.most_common()),
+        carried=sum(outcome.carried for outcome in outcomes),
+        rejected_by_flag=dict(flags.most_common()),
+        rejected_by_reason=dict(Counter(each.reason for each in outcomes if each.reason).most_common()),
+        objects=_object_counts(project),
         reviewers=dict(Counter(name for each in outcomes if each.seen for name in each.reviewers).most_common()),
         agreements=_agreements(ledger),
-        audits=tuple(map(report_audit, ledger.audits.values())),
+        audits=tuple(report_audit(project, audit) for audit in ledger.audits.values()),
     )
 
 
@@ -96,15 +111,39 @@ def cohens_kappa(pairs: list[tuple[str | None, str | None]]) -> float | None:
     return None if by_chance == 1 else (observed - by_chance) / (1 - by_chance)
 
 
+def _object_counts(project: Project) -> dict[str, int]:
+    def fate(edit: ObjectEdit) -> str:
+        if edit.state == "rejected":
+            return f"rejected ({edit.reason})"
+        return (
+            "drawn" if edit.proposed_name is None else "accepted" if edit.name == edit.proposed_name else "reclassified"
+        )
+
+    counts: Counter[str] = Counter()
+    for recording in project.recordings():
+        edits = read_edits(project, recording)
+        latest = {edit.key: edit for edit in edits.objects if edit.action not in edits.undone}
+        counts.update(fate(edit) for edit in latest.values() if edit.state != "unjudged" and len(edit.boxes))
+    return dict(sorted(counts.items()))
+
+
+def _independent_verdicts(ledger: Ledger, outcome: Outcome) -> dict[str, str | None]:
+    """Saving a second opinion shows whether it agrees, so it counts as first given, even if it is then undone."""
+    verdicts: dict[str, str | None] = {}
+    for action, decision, is_undone in ledger.all_said(outcome.sample.sample_id):
+        if decision.role in ("opinion", "audit") and decision.xyxy == outcome.sample.xyxy:
+            if verdicts.keys() - {action.reviewer}:
+                verdicts.setdefault(action.reviewer, decision.label)
+            elif not is_undone:
+                verdicts[action.reviewer] = decision.label
+    return verdicts
+
+
 def _agreements(ledger: Ledger) -> tuple[Agreement, ...]:
     pairs = defaultdict(list)
-    for sample_id, outcome in ledger.outcomes.items():
+    for outcome in ledger.outcomes.values():
         if len(outcome.reviewers) > 1:
-            independent = {
-                action.reviewer: decision.label
-                for action, decision in ledger.history(sample_id)
-                if decision.role in ("opinion", "audit") and decision.xyxy == outcome.sample.xyxy
-            }
+            independent = _independent_verdicts(ledger, outcome)
             for a, b in combinations(sorted(independent), 2):
                 pairs[a, b].append((independent[a], independent[b]))
     return tuple(

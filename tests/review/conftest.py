@@ -8,9 +8,10 @@ from starlette.testclient import TestClient
 
 from annotate.project import Project
 from annotate.review.desk import Desk
-from annotate.review.server.app import create_app, create_server, listen
+from annotate.review.server.app import create_app, create_server
+from annotate.review.server.link import listen
 from tests.project.drawn import drawn_project
-from tests.review.driving import CHROMIUM, chromium, sign_in
+from tests.review.driving import CHROMIUM, LAPTOP, chromium, go_to, settle, sign_in
 from tests.review.projects import TOKEN
 
 PATIENCE_MS = 60_000  # never used up unless a test fails, and enough for a loaded machine
@@ -47,7 +48,7 @@ class Served:
         self.start()
 
     def start(self, token=TOKEN):
-        self.desk = Desk(Project(self.folder))
+        self.desk = Desk(Project(self.folder), keep_pages=True)
         listener = listen("127.0.0.1", self.port)
         self.port = listener.getsockname()[1]
         self.link = f"http://127.0.0.1:{self.port}/{token}/"
@@ -78,18 +79,25 @@ def browser():
 
 @pytest.fixture
 def visit(browser, served):
-    """Open the page as a reviewer. A script error, or a request to anywhere else, fails the test."""
+    """Open the page as a reviewer, or in a tab `beside` another. A script error or a stray request fails the test."""
     pages, faults = [], []
 
-    def open_page(reviewer="first"):
-        link = served.link
-        page = browser.new_page(viewport={"width": 1280, "height": 720}, reduced_motion="reduce")
+    def open_page(reviewer="first", view="queue", beside=None):
+        address = f"http://127.0.0.1:{served.port}/"
+        context = beside.context if beside else browser.new_context(viewport=LAPTOP, reduced_motion="reduce")
+        page = context.new_page()
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: request.url.startswith(link) or faults.append(request.url))
+        page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
         page.on("dialog", lambda dialog: dialog.accept())
         pages.append(page)
-        sign_in(page, link, reviewer)
+        if beside:
+            page.goto(served.link)
+            settle(page)
+        else:
+            sign_in(page, served.link, reviewer)
+        if view and page.get_attribute(f"[data-view={view}]", "aria-current") != "true":
+            go_to(page, view)
         return page
 
     yield open_page

@@ -8,20 +8,22 @@ import sys
 from contextlib import contextmanager
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+LAPTOP = {"width": 1366, "height": 768}
 SETTLED = """new Promise(function check(done) {
     document.body.ariaBusy === "false" ? done() : setTimeout(check, 2, done);
 })"""
+_MARKS = """tiles => tiles
+    .filter(tile => tile.dataset.mark).map(tile => [tile.dataset.id, tile.querySelector(".mark").textContent])"""
 
 
 @contextmanager
 def running_review(folder, *options, **environment):
     """Yield the command's process and the link that it printed."""
     command = [sys.executable, "-c", "from ncars_tools.cli import main; main()", "review", str(folder), "--no-browser"]
-    with subprocess.Popen(
-        [*command, *options], stdout=subprocess.PIPE, text=True, env=os.environ | environment
-    ) as server:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen([*command, *options], env=os.environ | environment, **pipes) as server:
         try:
-            yield server, re.search(r"http://\S+", server.stdout.readline())[0]
+            yield server, next(found[0] for line in server.stdout if (found := re.search(r"http://\S+", line)))
         finally:
             server.kill()
 
@@ -49,6 +51,8 @@ def settle(page):
 
 def press(page, *keys):
     for key in keys:
+        if key == "Enter":  # any other key shows that the page was noticed, which spares the wait for a look
+            page.keyboard.press("Shift")
         page.keyboard.press(key)
         settle(page)
 
@@ -56,6 +60,16 @@ def press(page, *keys):
 def click(page, selector):
     page.click(selector)
     settle(page)
+
+
+def go_to(page, view):
+    page.dispatch_event(f"[data-view={view}]", "click")
+    settle(page)
+
+
+def marks(page):
+    """The words on the marked tiles, by their ids."""
+    return dict(page.locator("#grid .tile").evaluate_all(_MARKS))
 
 
 def tile(page, number):

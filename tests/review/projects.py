@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from annotate.project.decisions import outcomes
 from annotate.review.desk import Verdict
-from annotate.review.queue.learning import Learner
+from annotate.review.queue.learning import Ranker
 
 TOKEN = "0123456789abcdef"
 
@@ -39,4 +39,4 @@ def log_length(project):
 
 def learn(desk):
     with desk.current():
-        desk.ordering.adopt(Learner(desk.table).learn())
+        desk.ordering.adopt(Ranker(desk.table).fit())

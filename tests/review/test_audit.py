@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from scipy.stats import beta, chisquare, hypergeom
 
+from annotate import remove
 from annotate.project.decisions import outcomes
 from annotate.project.log import Refusal
-from annotate.review.audit import AuditReport, draw, errors_left
-from annotate.review.desk import Desk, Verdict
-from annotate.review.queue.pages import Selection
+from annotate.review.audit import AuditReport, best_case, draw, errors_left
+from annotate.review.desk import Desk, Verdict, VerdictOnObject
+from annotate.review.queue.pages import Query
 from annotate.review.summary import review_summary
 from tests.review.projects import add_copy, as_proposed, states
 
@@ -49,7 +50,7 @@ def test_an_audit_from_the_draw_to_accepting_the_rest(project, desk):
     looked_at = desk.page("a", size=12).sample_ids
     desk.decide("a", as_proposed(desk, looked_at))
     desk.start_audit("a", 10)
-    drawn = desk.page("a", Selection("audit", label="cars")).sample_ids
+    drawn = desk.page("a", Query("audit", label="cars")).sample_ids
     assert len(drawn) == 10
     assert not {*drawn} & {*looked_at, *desk.page("a", size=96).sample_ids}
 
@@ -93,7 +94,7 @@ def test_a_track_verdict_leaves_the_audits_samples_alone(desk):
     desk.start_audit("a", 30)
     drawn = desk.ledger.withheld()
     for sample_id in desk.page("a", size=96).sample_ids:
-        desk.decide("a", [Verdict(sample_id, None)], whole_track=True)
+        desk.decide("a", [Verdict(sample_id, None, stamp=desk.stamp(sample_id))], whole_track=True)
     assert {desk.outcome(each).state for each in drawn} == {"unreviewed"}
 
 
@@ -108,7 +109,7 @@ def test_an_audit_speaks_for_samples_accepted_with_their_track_and_checks_the_la
     desk.start_audit("a", 4)
     drawn = desk.ledger.withheld()
     for view in ("unseen", "accepted"):
-        assert not {*drawn} & {*desk.page("a", Selection(view), size=96).sample_ids}
+        assert not {*drawn} & {*desk.page("a", Query(view), size=96).sample_ids}
     desk.decide("a", [Verdict(drawn[0], "background", "blind"), *as_proposed(desk, drawn[1:], "blind")])
     [report] = desk.audits()
     assert (report.population, report.errors) == (len(unseen), 3)
@@ -126,6 +127,57 @@ def test_an_abandoned_audit_stays_on_record_and_gives_no_estimate(project, desk)
         "Audit 1: abandoned, 0 of 10 answered",
         "Audit 2: open, 0 of 10 answered",
     ]
+
+
+def test_abandoning_an_audit_leaves_what_a_finished_one_earned(desk):
+    desk.start_audit("a", 10)
+    desk.decide("a", as_proposed(desk, desk.ledger.withheld(), "blind"))
+    assert desk.audits()[0].line() == best_case(52, 10).line()
+    desk.start_audit("a", 5)
+    assert desk.rest() == []
+    desk.abandon_audit("a")
+    assert desk.accept_rest("a").summary == "42 accepted unseen"
+
+
+def test_no_count_gives_away_an_open_audits_errors(project, desk, client):
+    def counts():
+        status = client.post("api/status", json={"reviewer": "b"}).json()
+        del status["views"]["audit"]
+        return status, review_summary(project).lines()[:-1]
+
+    desk.start_audit("a", 10)
+    before, drawn = counts(), desk.ledger.withheld()
+    desk.decide("a", [Verdict(each, label, "blind") for each, label in zip(drawn, [None, "cars"] * 3, strict=False)])
+    assert counts() == before
+    for view in ("audit", "rejected", "second"):
+        assert client.post("api/tiles", json={"reviewer": "a", "view": view, "ids": drawn[:6]}).json()["tiles"] == []
+    desk.decide("a", as_proposed(desk, drawn[6:], "blind"))
+    assert (counts()[0]["views"]["rejected"], review_summary(project).rejected) == (3, 3)
+
+
+def test_an_audit_leaves_out_the_samples_of_a_removed_recording(project, desk):
+    desk.start_audit("a", 20)
+    south, north = (
+        [e for e in desk.ledger.withheld() if desk.outcome(e).sample.recording == n] for n in ("south", "north")
+    )
+    desk.decide("a", [Verdict(south[0], None, "blind"), Verdict(north[0], None, "blind")])
+    remove(project, "south")
+    assert desk.page("a", Query("audit")).ids == north[1:]
+    desk.decide("a", as_proposed(desk, north[1:], "blind"))
+    [report] = review_summary(project).audits
+    assert (report.state, report.population, report.size, report.errors) == ("finished", 26, len(north), 1)
+    assert len(desk.rest()) == 26 - len(north)
+
+
+def test_mending_the_error_that_an_audit_found_does_not_make_the_rest_look_clean(desk):
+    desk.start_audit("a", 10)
+    drawn = sorted((desk.outcome(each).sample for each in desk.ledger.withheld()), key=lambda each: each.track is None)
+    desk.decide(
+        "a", [Verdict(drawn[0].sample_id, None, "blind"), *as_proposed(desk, [e.sample_id for e in drawn[1:]], "blind")]
+    )
+    desk.decide_objects("a", [VerdictOnObject(f"{drawn[0].recording}#{drawn[0].track}", None)])
+    assert drawn[0].sample_id not in desk.ledger.outcomes
+    assert desk.audits()[0].errors == 1
 
 
 @pytest.mark.parametrize("size", [0, -1, 53])

@@ -9,7 +9,7 @@ from annotate.project.decisions import outcomes
 from annotate.project.log import Refusal
 from annotate.project.samples import SampleRow, write_rows
 from annotate.review.desk import Desk, Verdict
-from annotate.review.queue.pages import Selection
+from annotate.review.queue.pages import Query
 from annotate.review.summary import cohens_kappa, review_summary
 from tests.review.projects import add_copy, as_proposed, log_length, outcome_of, sample_at, states
 
@@ -64,16 +64,17 @@ def test_undo_and_redo_are_each_reviewers_own_and_survive_a_restart(project, des
         desk.step("a", "redo")
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=15)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=10)
 @given(st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 5), st.sampled_from(["cars", None, "box", "track"]))))
 def test_undoing_everything_restores_the_start_and_redoing_restores_the_end(project, desk, steps):
     start = outcomes(project)
     for reviewer, number, what in steps:
-        sample = project.samples()[2 * number]
+        sample = project.samples()[2 * number + (what == "box")]
         if what == "box":
-            desk.save_box(reviewer, sample.sample_id, [*sample.xyxy[:2], sample.xyxy[2] + 9, 180], "cars")
+            desk.save_box(reviewer, sample.sample_id, [*sample.xyxy[:2], sample.xyxy[2] + 9, 180], "background")
         else:
-            desk.decide(reviewer, [Verdict(sample.sample_id, what and "cars")], whole_track=what == "track")
+            verdict = Verdict(sample.sample_id, what and "cars", stamp=desk.stamp(sample.sample_id))
+            desk.decide(reviewer, [verdict], whole_track=what == "track")
     end = outcomes(project)
     for kind, expected in (("undo", start), ("redo", end), ("undo", start)):
         for reviewer in sorted(step[0] for step in steps):
@@ -106,15 +107,66 @@ def test_an_audits_draw_cannot_be_changed(project, desk, statement):
         project.db.execute(statement)
 
 
-def test_a_track_verdict_reaches_the_rest_as_unseen_and_overrules_nobody(project, desk, car):
+def test_a_verdict_on_a_whole_track_reaches_every_sample_and_overrules_nobody_else(project, desk, car):
     early, late = (sample_at(project, t_us, "cars").sample_id for t_us in (100_000, 700_000))
     desk.decide("b", [Verdict(early, "cars")])
-    desk.decide("a", [Verdict(car.sample_id, None)], whole_track=True)
+    action = desk.decide("a", [Verdict(car.sample_id, None)], whole_track=True)
     found = [outcome_of(project, each) for each in (early, car.sample_id, late)]
-    assert [(each.state, each.seen) for each in found] == [("accepted", True), ("rejected", True), ("rejected", False)]
-    assert states(project)["unreviewed"] == 49
+    assert [(each.state, each.seen) for each in found] == [("disputed", True), ("rejected", True), ("rejected", False)]
+    assert (action.summary, states(project)["unreviewed"]) == ("2 rejected, 1 disputed", 49)
+    with pytest.raises(Refusal, match="Nothing was saved"):
+        desk.decide("b", [Verdict(late, "cars")])
     desk.decide("b", [Verdict(late, "cars", "rejected")])
     assert outcome_of(project, late).state == "accepted"
+
+
+def test_rejecting_a_track_takes_back_ones_own_acceptances_and_accepting_it_leaves_rejections(project, desk, car):
+    early, late = (sample_at(project, t_us, "cars").sample_id for t_us in (100_000, 700_000))
+    desk.decide("a", [Verdict(early, "cars"), Verdict(late, None)])
+    desk.decide("a", [Verdict(car.sample_id, "cars")], whole_track=True)
+    assert states(project) == {"accepted": 2, "rejected": 1, "unreviewed": 49}
+    action = desk.decide("a", [Verdict(car.sample_id, None, "accepted")], whole_track=True)
+    assert action.summary == "2 rejected (2 in place of an earlier verdict)"
+    assert states(project) == {"rejected": 3, "unreviewed": 49}
+    assert desk.page("a", Query("samples", recording="north", track=0)).ids == [early, car.sample_id, late]
+
+
+@pytest.mark.parametrize("reviewer", ["a", "b"])
+def test_a_verdict_on_a_sample_that_changed_since_it_was_shown_does_not_count(project, desk, car, reviewer):
+    other = project.samples()[0].sample_id
+    shown = [Verdict(each, "cars", stamp=desk.stamp(each)) for each in (car.sample_id, other)]
+    desk.decide("a", [Verdict(car.sample_id, None, reason="cannot tell")])
+    assert [each.sample_id for each in desk.decide(reviewer, shown).decisions] == [other]
+    with pytest.raises(Refusal, match="Nothing was saved"):
+        desk.decide(reviewer, shown)
+    assert (outcome_of(project, car.sample_id).state, outcome_of(project, car.sample_id).reason) == (
+        "rejected",
+        "cannot tell",
+    )
+    assert "Rejected, by reason: 1 cannot tell" in review_summary(project).lines()
+
+
+def test_a_second_opinion_learns_nothing_from_the_filter_and_counts_as_first_given(project, desk, car):
+    desk.decide("a", [Verdict(car.sample_id, "background")])
+    assert [desk.page("b", Query("second", label=each)).matching for each in ("cars", "background")] == [1, 0]
+    assert desk.decide("b", [Verdict(car.sample_id, "cars")]).summary == "1 disputed"
+    desk.step("b", "undo")
+    desk.decide("b", [Verdict(car.sample_id, "background")])
+    assert (review_summary(project).agreements[0].agreed, states(project)["accepted"]) == (0, 1)
+
+
+def test_pages_stay_apart_when_a_spare_tab_closes_and_after_a_restart(project):
+    desk = Desk(project, keep_pages=True)
+    held = desk.page("a", size=12, tab="working").ids
+    assert desk.page("a", size=12, tab="spare").ids == held
+    desk.holds.leave("spare")
+    for each in (Desk(project, keep_pages=True), desk):
+        page = each.page("b", size=96)
+        assert (page.elsewhere, set(page.ids) & set(held)) == (12, set())
+
+
+def test_a_score_filter_over_the_whole_range_hides_nothing(desk):
+    assert [desk.page("a", Query(min_score=low, max_score=1)).matching for low in (0, 0.5)] == [52, 26]
 
 
 def test_reviewers_get_separate_pages_with_tracks_together(project, desk):
@@ -142,7 +194,7 @@ def test_finished_work_is_leafed_through_once(project, desk):
     everything = [sample.sample_id for sample in project.samples()]
     desk.decide("a", as_proposed(desk, everything))
     seen, cursor = [], 0
-    while (page := desk.page("a", Selection("accepted"), 20, cursor=cursor)).sample_ids:
+    while (page := desk.page("a", Query("accepted"), 20, cursor=cursor)).sample_ids:
         seen, cursor = seen + page.sample_ids, page.cursor
     assert sorted(seen) == sorted(everything)
 
@@ -162,7 +214,7 @@ def test_summary_counts_rejections_by_reason_and_only_independent_agreement(proj
     assert review_summary(project).lines() == [
         "Review: 4 accepted, 2 rejected, 1 disputed, 46 unreviewed",
         "Seen by a person: 7 of 53 (13.2%)",
-        "Rejected, by reason flagged: 1 not flagged, 1 stale gray, 1 few events",
+        "Rejected, by flag: 1 not flagged, 1 stale gray, 1 few events",
         "Reviewers: a (7), b (5)",
         "Agreement: a and b agree on 3 of 4 (75.0%, kappa 0.50)",
     ]

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from annotate.project.decisions import outcomes
 from tests.project.drawn import add_objects
 from tests.review.driving import click, press, settle, tile, tile_ids
-from tests.review.projects import log_length, outcome_of, sample_at, states
+from tests.review.projects import log_length, outcome_of, states
 
 ON_SCREEN = """(overlay, [x, y]) => {
     const point = new DOMPoint(x, y).matrixTransform(overlay.getScreenCTM());
@@ -71,7 +71,7 @@ def test_verdicts_in_detail_are_saved_at_once(page, project):
 def test_a_mark_from_the_grid_is_shown_and_saved_in_detail(page, project):
     first = tile_ids(page)[0]
     press(page, "0", "d")
-    assert page.inner_text("#crop-note") == "Marked as background, not yet saved."
+    assert page.inner_text("#crop-note") == "Marked “background”, not yet saved."
     press(page, "Enter")
     assert outcome_of(project, first).sample.label == "background"
     click(page, "#detail [data-do=undo]")
@@ -103,7 +103,7 @@ def test_the_buttons_of_the_detail(page, project):
     assert (page.inner_text("#clock"), page.inner_text("#slice-clock")) == ("0.1 s", "50 ms")
     click(page, "#play")
     expect(page.locator("#slice-clock")).not_to_have_text("50 ms")
-    for tool, note in (("editBox", "New crop"), ("newBox", "New sample")):
+    for tool, note in (("editBox", "a key frame"), ("newBox", "a new object")):
         click(page, f"[data-do={tool}]")
         expect(page.locator("#crop-note")).to_contain_text(note)
         click(page, "#draft-tools [data-do=close]")
@@ -116,40 +116,41 @@ def test_doubtful_detections_show_only_while_a_background_is_placed(page, projec
     doubtful = (100_000, 99, "car", False, 0.2, (200, 20, 260, 60))
     add_objects(project, "north", [doubtful])
     press(page, "d", "n")
-    assert page.locator("#scene svg").first.locator(".vehicle").count() == 1
+    assert page.locator("#scene svg").first.locator(".object").count() == 1
     press(page, "0")
-    assert page.locator("#scene svg").first.locator(".vehicle").count() == 2
+    assert page.locator("#scene svg").first.locator(".object").count() == 2
 
 
-def test_moving_and_resizing_a_box(page, project):
-    car = sample_at(project, 100_000, "cars").sample_id
-    press(page, "d")
+def test_a_moved_box_is_kept_as_drawn_and_an_unmoved_one_is_only_accepted(page, project, served):
+    press(page, "d", "b", "Enter")
+    assert page.inner_text("#saved") == "✓ Saved: 1 accepted"
     drag(page, (60, 150), (55, 140))
-    drag(page, (85, 160), (95, 175), pane=1)
-    expect(page.locator("#crop-note")).to_contain_text("New crop: 70 \u00d7 55 px")
-    assert log_length(project) == 0
+    drag(page, (85, 160), (153, 169), pane=1)
+    expect(page.locator("#crop-note")).to_contain_text("Saved as drawn, 128 \u00d7 49 px")
+    assert log_length(project) == 1
     click(page, "[data-do=confirm]")
-    assert outcome_of(project, car).sample.xyxy == (25, 120, 95, 175)
-    press(page, "b", "ArrowRight", "Shift+ArrowDown", "Enter")
-    assert outcome_of(project, car).sample.xyxy == (27, 120, 97, 177)
-    press(page, "z", "Escape")
-    assert tile(page, 0).locator(".clip").get_attribute("height") == "55"
-
-
-def test_drawing_a_missed_car_reopens_the_backgrounds_under_it(page, project):
-    press(page, "Enter", "Enter", "Enter", "v", "d", "ArrowRight")
-    drag(page, (150, 20), (160, 30))
-    expect(page.locator("#crop-note")).to_contain_text("too small")
-    press(page, "Enter", "Escape")
-    drag(page, (230, 180), (170, 135))
-    expect(page.locator("#crop-note")).to_contain_text("back to the queue: 3")
-    press(page, "Enter")
-    drawn = outcomes(project)[-1].sample
-    assert (drawn.label, drawn.box_us, drawn.xyxy) == ("cars", 200_000, (170, 135, 230, 180))
-    press(page, "Escape", "Shift+V")
-    assert page.locator("#grid .reason").all_inner_texts() == ["touches a new box"] * 3
+    assert served.desk.object("north#0").boxes["xyxy"][0].tolist() == [25, 120, 153, 169]
     press(page, "z")
-    assert states(project) == {"accepted": 52}
+    assert served.desk.object("north#0").boxes["xyxy"][0].tolist() == [30, 130, 90, 170]
+
+
+def test_a_drag_within_a_background_draws_the_missed_car(page, project):
+    page.select_option("[name=label]", "background")
+    settle(page)
+    first = tile_ids(page)[0]
+    press(page, "d")
+    drag(page, (150, 140), (160, 150))
+    expect(page.locator("#crop-note")).to_contain_text("At 10 \u00d7 10 px this box is too small")
+    press(page, "Escape")
+    drag(page, (150, 139), (215, 180))
+    press(page, "Enter")
+    assert ("drawn" in page.inner_text("#saved"), outcome_of(project, first)) == (True, None)
+
+
+def test_an_undo_that_reaches_an_earlier_page_is_shown_in_the_grid(page, project):
+    ids = tile_ids(page)
+    press(page, "Enter", "d", "z")
+    assert (page.is_visible("#detail"), tile_ids(page), states(project)) == (False, ids, {"unreviewed": 52})
 
 
 def test_adding_a_box_by_keyboard_and_undoing_it(page, project):
@@ -163,6 +164,6 @@ def test_adding_a_box_by_keyboard_and_undoing_it(page, project):
 def test_the_detail_of_an_audits_sample_is_blind(page, project):
     press(page, "a", "Enter", "d", "b")
     assert not {"cars", "background", "track", "score"} & set(page.inner_text("#detail .top").split())
-    assert page.locator("#scene :is(.vehicle, .other, .draft)").count() == 0
+    assert page.locator("#scene :is(.object, .other, .draft)").count() == 0
     press(page, "1")
     assert (tile(page, 0).inner_text().strip(), states(project)) == ("cars", {"unreviewed": 52})

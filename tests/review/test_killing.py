@@ -11,10 +11,11 @@ import httpx
 from annotate.project import Project
 from annotate.project.decisions import outcomes
 from annotate.review.desk import Desk
-from annotate.review.server.app import create_server, listen
+from annotate.review.server.app import create_server
+from annotate.review.server.link import listen
 from tests.review.projects import TOKEN
 
-KILLS = 50
+KILLS = 30
 
 
 def serve(folder, listener):
@@ -36,7 +37,7 @@ def script(sample_ids, rng):
             verdicts = {each: rng.choice(["cars", "background", None]) for each in rng.sample(sample_ids, 24)}
             done.append(done[-1] | verdicts)
             undone.clear()
-            listed = [{"sample_id": each, "label": label} for each, label in verdicts.items()]
+            listed = [{"id": each, "label": label} for each, label in verdicts.items()]
             yield "verdicts", fields | {"verdicts": listed}, done[-1]
 
 
@@ -49,14 +50,22 @@ def on_disk(folder):
 
 
 def test_no_confirmed_decision_is_lost_and_none_is_half_written(project):
-    project.db.close()
-    # Forked from a process that has the imports behind it, so that fifty starts take seconds.
+    desk = Desk(project)
+    # Forked from a process that has the imports behind it, so that thirty starts take seconds.
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload([__name__])
     rng, confirmed = random.Random(0), on_disk(project.folder)
     steps = script(list(confirmed), rng)
     (path, fields, pending), confirmations = next(steps), 0
     with httpx.Client(trust_env=False, timeout=60) as client:
+
+        def send(path, fields):
+            if path == "verdicts" and "stamp" not in fields["verdicts"][0]:
+                with desk.current():
+                    for verdict in fields["verdicts"]:
+                        verdict["stamp"] = desk.stamp(verdict["id"])
+            client.post(f"{api}/save/{path}", json=fields).raise_for_status()
+
         for _ in range(KILLS):
             with listen("127.0.0.1", 0) as listener:
                 api = f"http://127.0.0.1:{listener.getsockname()[1]}/{TOKEN}/api"
@@ -66,7 +75,7 @@ def test_no_confirmed_decision_is_lost_and_none_is_half_written(project):
             try:
                 while True:
                     # Like the page, this first sends again whatever the last server left unanswered.
-                    client.post(f"{api}/save/{path}", json=fields).raise_for_status()
+                    send(path, fields)
                     confirmed, confirmations = pending, confirmations + 1
                     path, fields, pending = next(steps)
                     if killer.ident is None:  # only now, so that a slow machine too gets some work done

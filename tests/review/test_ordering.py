@@ -5,12 +5,13 @@ import pytest
 
 from annotate.project.flags import DISAGREES
 from annotate.review.desk import Desk, Verdict
-from annotate.review.queue.pages import Selection
+from annotate.review.queue.learning import Ranker
+from annotate.review.queue.pages import Query
 from tests.review.projects import add_copy, as_proposed, learn, outcome_of, sample_at, states
 
 
 @pytest.mark.parametrize(
-    ("label", "hints", "reason"),
+    ("label", "measures", "flag"),
     [
         ("cars", {"score": 0.55}, "low score"),
         ("cars", {"score_spread": 0.3}, "unsteady score"),
@@ -20,10 +21,10 @@ from tests.review.projects import add_copy, as_proposed, learn, outcome_of, samp
         ("background", {"vehicle_gap": 2}, "vehicle nearby"),
     ],
 )
-def test_a_hint_puts_a_sample_first_with_its_reason(project, desk, label, hints, reason):
-    add_copy(project, sample_at(project, 400_000, label), "odd", **hints)
-    assert desk.page("a", size=1).sample_ids == desk.page("a", Selection(reason=reason)).sample_ids == ["odd"]
-    assert desk.reasons(["odd"]) == [(reason,)]
+def test_a_flag_puts_a_sample_first(project, desk, label, measures, flag):
+    add_copy(project, sample_at(project, 400_000, label), "odd", **measures)
+    assert desk.page("a", size=1).sample_ids == desk.page("a", Query(flag=flag)).sample_ids == ["odd"]
+    assert desk.flags(["odd"]) == [(flag,)]
 
 
 def test_the_classifier_puts_flipped_labels_first_and_drops_nothing(project):
@@ -38,16 +39,26 @@ def test_the_classifier_puts_flipped_labels_first_and_drops_nothing(project):
 
 
 @pytest.mark.parametrize(("telling", "idle"), [("stale", "hot_share"), ("hot_share", "stale")])
-def test_the_order_learns_which_reason_finds_errors(project, desk, telling, idle):
+def test_the_order_learns_which_flag_finds_errors(project, desk, telling, idle):
     cars = project.samples(label="cars")[:12]
     ids = {
-        hint: [add_copy(project, car, f"{hint}{n}", **{hint: 0.9}).sample_id for n, car in enumerate(cars)]
-        for hint in (idle, telling)
+        measure: [add_copy(project, car, f"{measure}{n}", **{measure: 0.9}).sample_id for n, car in enumerate(cars)]
+        for measure in (idle, telling)
     }
     desk.page("a")
     desk.decide("a", [*as_proposed(desk, ids[idle][:9]), *(Verdict(each, None) for each in ids[telling][:9])])
     learn(desk)
     assert set(desk.page("a", size=3).sample_ids) == set(ids[telling][9:])
+
+
+def test_features_are_kept_for_the_next_review_and_only_new_crops_are_read(project, desk, monkeypatch):
+    first = Ranker(desk.table).fit()
+    read, sample_events = [], project.sample_events
+    monkeypatch.setattr(project, "sample_events", lambda sample: read.append(sample.sample_id) or sample_events(sample))
+    assert Ranker(Desk(project).table).fit().suspicion.tolist() == first.suspicion.tolist()
+    add_copy(project, project.samples()[0], "moved", xyxy=(0, 0, 60, 40))
+    Ranker(Desk(project).table).fit()
+    assert set(read) == {project.samples()[0].sample_id, "moved"}  # the first is read to check what was kept
 
 
 def wait_for_note(desk, words):

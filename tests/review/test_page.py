@@ -6,12 +6,12 @@ from playwright.sync_api import expect
 from annotate.importing import import_dataset
 from annotate.project import Project
 from annotate.project.decisions import outcomes
-from annotate.review.queue.learning import PRIOR, Lesson
+from annotate.review.queue.learning import PRIOR, Ranking
 from annotate.review.summary import review_summary
 from ncars_tools.events import make_events
 from ncars_tools.formats.dat import encode_dat
 from tests.project.drawn import add_drawn_recording
-from tests.review.driving import click, press, settle, tile, tile_ids
+from tests.review.driving import click, go_to, marks, press, settle, tile, tile_ids
 from tests.review.projects import add_copy, log_length, outcome_of, states
 
 PICTURE = "canvas => canvas.toDataURL()"
@@ -38,7 +38,7 @@ def test_the_mouse_does_all_that_the_keys_do(page, project):
     tile(page, 4).hover()
     click(page, ".tools >> text=background")
     tile(page, 0).hover()
-    click(page, ".tools >> text=Track")
+    click(page, ".tools >> text=All")
     assert states(project) == {"accepted": 3, "unreviewed": 49}
     click(page, "[data-do=accept]")
     assert (outcome_of(project, ids[3]).state, outcome_of(project, ids[4]).relabelled) == ("rejected", True)
@@ -58,10 +58,19 @@ def test_one_key_decides_a_track_beyond_the_page(visit, project):
 
 
 def test_a_held_key_accepts_one_page_only(page, project):
-    for _ in range(3):
+    for _ in range(2):
         page.keyboard.down("Enter")
         settle(page)
+        page.wait_for_timeout(450)
     assert states(project)["accepted"] == 24
+
+
+def test_a_second_enter_is_taken_only_after_time_for_a_look(page, project):
+    for now_ms, accepted in ((1000, 24), (1180, 24), (2000, 48)):
+        page.evaluate(f"performance.now = () => {now_ms}")
+        page.keyboard.press("Enter")
+        settle(page)
+        assert states(project)["accepted"] == accepted
 
 
 def test_a_double_click_accepts_one_page_only(page, project):
@@ -90,6 +99,10 @@ def test_keys_go_to_the_tile_under_the_pointer(page):
     tile(page, 7).hover()
     press(page, "x")
     assert page.locator("[data-mark=reject]").get_attribute("data-id") == tile_ids(page)[7]
+    label, tools = (tile(page, 7).locator(each).bounding_box() for each in (".label", ".tools"))
+    assert tools["y"] + tools["height"] <= label["y"] + 1
+    press(page, "Enter", "x")
+    assert list(marks(page)) == [tile_ids(page)[7]]
 
 
 def test_leafing_help_and_the_reviewers_name_by_mouse(page, project):
@@ -100,18 +113,20 @@ def test_leafing_help_and_the_reviewers_name_by_mouse(page, project):
     assert tile_ids(page) == first
     click(page, "header [data-do=help]")
     click(page, "#help .corner")
+    press(page, "x")
     click(page, "#reviewer")
     page.fill("#name input", "other")
     click(page, "#name button")
+    go_to(page, "queue")
     click(page, "[data-do=accept]")
-    assert review_summary(project).reviewers == {"other": 24}
+    assert (review_summary(project).reviewers, states(project)["rejected"]) == ({"other": 24}, 0)
 
 
 def test_a_new_order_never_swaps_the_page_in_view(page, project, served):
     first = tile_ids(page)
     last = project.samples()[-2].sample_id
     assert last not in first
-    served.desk.ordering.adopt(Lesson([last], np.array([0.99]), PRIOR, 0, classified=True))
+    served.desk.ordering.adopt(Ranking([last], np.array([0.99]), PRIOR, 0, classified=True))
     expect(page.locator("#ordering")).to_contain_text("by classifier")
     settle(page)
     assert tile_ids(page) == first
@@ -137,6 +152,7 @@ def test_clips_move_and_every_tile_is_in_view_at_any_size(page):
     assert any(clip.evaluate(PICTURE) != still or page.wait_for_timeout(20) for _ in range(500))
     page.select_option("#size", "48")
     settle(page)
+    assert page.locator("#grid .caption").first.evaluate("each => parseFloat(getComputedStyle(each).fontSize)") >= 12
     for width, height in ((1100, 620), (2560, 1440)):
         page.set_viewport_size({"width": width, "height": height})
         expect(tile(page, 47)).to_be_in_viewport(ratio=1)
@@ -145,7 +161,7 @@ def test_clips_move_and_every_tile_is_in_view_at_any_size(page):
 
 def test_filters(page, project):
     add_copy(project, project.samples()[0], "doubtful", score=0.55)
-    for field, value, matching in (("recording", "north", 27), ("label", "cars", 14), ("reason", "low score", 1)):
+    for field, value, matching in (("recording", "north", 27), ("label", "cars", 14), ("flag", "low score", 1)):
         page.select_option(f"[name={field}]", value)
         settle(page)
         assert page.inner_text("#subtitle").startswith(f"{matching} of ")
@@ -155,7 +171,7 @@ def test_filters(page, project):
     click(page, "text=Clear the filters")
     assert len(tile_ids(page)) == 24
     page.fill("[name=max_score]", "0.6")
-    press(page, "Enter", "Escape", "x", "Enter")
+    press(page, "Enter", "x", "Enter")
     click(page, "[data-view=rejected]")
     assert tile_ids(page) == ["doubtful"]
     press(page, "Space", "Enter")
@@ -183,6 +199,49 @@ def test_undo_brings_the_page_back_with_its_marks_even_after_a_restart(page, pro
     assert states(project) == {"accepted": 23, "rejected": 1, "unreviewed": 28}
 
 
+def test_undo_returns_to_the_view_and_the_filter_of_what_it_takes_back(page, project):
+    page.select_option("[name=label]", "cars")
+    settle(page)
+    ids = tile_ids(page)
+    press(page, "Enter")
+    page.select_option("[name=label]", "background")
+    go_to(page, "accepted")
+    press(page, "z")
+    assert (tile_ids(page), page.input_value("[name=label]")) == (ids, "cars")
+    assert page.inner_text("#subtitle").startswith("26 of 52 match")
+
+
+def test_marks_outlast_the_tab_and_are_owned_up_to_wherever_they_are(visit, project, served):
+    page = visit()
+    press(page, "s", "u", "ArrowRight", "1", "r", "r")
+    ids, marked = tile_ids(page), marks(page)
+    assert list(marked.values()) == ["✕ cannot tell", "✕ duplicate"]
+    served.stop()
+    served.start(token="a-token-that-replaces-it")
+    again = visit(view=None, beside=page)
+    page.close()
+    assert (tile_ids(again), marks(again)) == (ids, marked)
+
+    press(again, "Enter", "Enter", "Enter")
+    go_to(again, "accepted")
+    press(again, "x")
+    go_to(again, "queue")
+    assert (again.inner_text("#empty h1"), again.inner_text("#unsaved")) == ("Not all is saved", "1 mark not saved")
+    press(again, "m", "Enter")
+    assert (again.is_hidden("#unsaved"), states(project)["rejected"]) == (True, 3)
+
+
+def test_a_stale_tab_saves_nothing_over_a_rejection_and_shows_what_changed(visit, project):
+    page = visit()
+    stale = visit(beside=page)
+    ids = tile_ids(page)
+    press(page, "d", "x")
+    press(stale, "Enter")
+    assert (outcome_of(project, ids[0]).state, stale.inner_text("#saved")) == ("rejected", "✓ Saved: 23 accepted")
+    assert (tile_ids(stale), stale.inner_text("#toast")[:11]) == (ids[:1], "1 not saved")
+    assert "rejected" in tile(stale, 0).inner_text()
+
+
 def test_the_page_stops_when_the_server_is_gone_and_resumes_when_it_is_back(page, project, served):
     ids = tile_ids(page)
     # Stopped any earlier, the page might notice by itself and never take the key.
@@ -205,7 +264,7 @@ def test_an_idle_page_stops_too_and_says_when_its_link_is_out_of_date(page, proj
     expect(page.locator("#stopped")).to_contain_text("does not answer")
     page.keyboard.press("Enter")
     served.start(token="another-runs-token")
-    expect(page.locator("#stopped")).to_contain_text("from an earlier run")
+    expect(page.locator("#stopped")).to_contain_text("has been replaced")
     assert log_length(project) == 0
 
 
@@ -217,8 +276,9 @@ def test_the_page_stops_when_the_disk_is_full(page, project, monkeypatch):
         db.execute(f"PRAGMA max_page_count = {1 if full else 10**6}")
         return db
 
-    for number in range(44):  # more than the database has room for without growing
+    for number in range(44):
         add_copy(project, project.samples()[0], f"{number:0100}")
+    project.db.execute("VACUUM")  # so that the database has no room for a page of verdicts without growing
     monkeypatch.setattr(Project, "db", property(limited))
     page.select_option("#size", "96")
     settle(page)
@@ -235,10 +295,13 @@ def test_two_reviewers_disagree_and_one_rules(visit, project):
     second = visit("second")
     assert not set(ids) & set(tile_ids(second))
     press(first, "x", "Enter")
-    second.reload()
-    settle(second)
-    click(second, "[data-view=second]")
+    go_to(second, "second")
     assert (sorted(tile_ids(second)), second.locator("#grid .state").count()) == (sorted(ids), 0)
+    press(second, "Enter")
+    assert second.inner_text("#saved") == "✓ Saved: 23 accepted, 1 disputed"
+    go_to(second, "queue")
+    press(second, "z")
+    assert (second.inner_text("#title"), second.locator("#grid .state").count()) == ("Second opinion", 0)
     press(second, "Enter")
     click(second, "[data-view=disputed]")
     assert tile_ids(second) == ids[:1]
@@ -261,14 +324,18 @@ def test_a_reviewer_who_leaves_frees_their_pages_at_once(visit):
 def test_a_small_audit_is_not_taken_as_proof_and_an_empty_queue_leads_to_an_open_one(page, served):
     press(page, "a")
     page.fill("#audit-size", "2")
+    settle(page)
+    promise = page.inner_text("#audit-best")
     press(page, "Enter")
     drawn = tile_ids(page)
     click(page, "[data-view=queue]")
     press(page, "Enter", "Enter", "Enter")
     click(page, "#empty button")
     assert tile_ids(page) == drawn
-    press(page, "z", "v", *(str(int(served.desk.outcome(each).sample.label == "cars")) for each in drawn), "Enter")
-    assert page.inner_text("#audit-rate") == "0.0%"
+    press(page, "z")
+    go_to(page, "audit")
+    press(page, *(str(int(served.desk.outcome(each).sample.label == "cars")) for each in drawn), "Enter")
+    assert (page.inner_text("#audit-rate"), promise.partition(": ")[2]) == ("0.0%", page.inner_text("#audit-line"))
     assert page.inner_text("#audit-rest-note").startswith("The interval is wide")
 
 
@@ -300,9 +367,12 @@ def test_an_audit_can_be_continued_or_abandoned(page, project):
     assert page.inner_text("#audit-progress").startswith("24 of 52")
     click(page, "#audit-continue")
     assert page.inner_text("#title") == "Blind audit"
-    press(page, "a")
+    press(page, "Shift+Digit0", "a")
     click(page, "#audit-abandon")
     assert review_summary(project).audits[0].line() == "abandoned, 24 of 52 answered"
+    assert page.is_hidden("#unsaved")
+    press(page, "a", "Enter")
+    assert (len(tile_ids(page)), marks(page)) == (24, {})
 
 
 def test_samples_labelled_meanwhile_turn_up_and_names_stay_text(visit, project):

@@ -1,6 +1,6 @@
-"""Choosing a page of work: the views, their filters, and who is looking at what."""
+"""Choosing a page of samples: the views and their filters."""
 
-import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,111 +8,109 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annotate.review.queue.ordering import Ordering
-from annotate.review.queue.table import ACCEPTED, DISPUTED, FLAG_BITS, REJECTED, UNREVIEWED, Table
+from annotate.review.queue.table import ACCEPTED, DISPUTED, FLAG_BITS, GONE, REJECTED, UNREVIEWED, SampleTable
 
-View = Literal["queue", "second", "disputed", "audit", "unseen", "accepted", "rejected"]
+SampleView = Literal["queue", "second", "disputed", "audit", "carried", "unseen", "accepted", "rejected", "samples"]
+ObjectView = Literal["objects", "missed", "judged"]
+View = SampleView | ObjectView
 
-# A hidden browser tab reports in only once a minute.
-_LEASE_S = 150
+# Deciding takes nothing out of these, so they are leafed through in a fixed order, and nobody holds their pages.
+LEAFED_VIEWS = ("accepted", "rejected", "samples", "judged")
 
 
 @dataclass(frozen=True)
-class Selection:
-    """A view and its filters. The audit takes no filters: it is all of the draw or nothing."""
+class Query:
+    """A view and its filters. The audit takes no filters: it is all of the draw or nothing.
+
+    `track` is an object's number within its `recording`. The view "samples" has the samples of every state.
+    """
 
     view: View = "queue"
     label: str | None = None
     recording: str | None = None
-    reason: str | None = None
+    track: int | None = None
+    flag: str | None = None
     min_score: float | None = None
     max_score: float | None = None
+
+    def allows_scores(self, scores: NDArray[np.floating]) -> NDArray[np.bool_]:
+        """What has no score passes as long as the range is all of 0 to 1."""
+        low, high = self.min_score or 0, 1 if self.max_score is None else self.max_score
+        return np.ones(len(scores), bool) if low <= 0 and high >= 1 else (scores >= low) & (scores <= high)
 
 
 @dataclass(frozen=True)
 class Page:
-    """`matching` counts the selection's samples, `elsewhere` those on other reviewers' pages.
+    """The `ids` of a page's samples or objects.
 
-    The views of finished work are leafed through in a fixed order: there `cursor` is where the next page starts.
+    `matching` counts all that the query finds, and `elsewhere` those on other reviewers' pages. In a view that is
+    leafed through, `cursor` is where the next page starts.
     """
 
-    sample_ids: list[str]
+    ids: list[str]
     matching: int
     elsewhere: int = 0
     cursor: int | None = None
 
+    @property
+    def sample_ids(self) -> list[str]:
+        return self.ids
 
-class Pages:
-    """Hands out pages. What a reviewer holds is kept in memory only, since looking never writes."""
 
-    def __init__(self, table: Table, ordering: Ordering) -> None:
+class SampleQueue:
+    """The samples' views."""
+
+    def __init__(self, table: SampleTable, ordering: Ordering) -> None:
         self.table, self.ordering = table, ordering
-        self._held: dict[str, NDArray[np.intp]] = {}
-        self._heard_at: dict[str, float] = {}
-
-    def heard_from(self, reviewer: str) -> None:
-        self._heard_at[reviewer] = time.monotonic()
-
-    def leave(self, reviewer: str) -> None:
-        """Free a reviewer's pages now, and not only when the lease runs out."""
-        self._heard_at.pop(reviewer, None)
-        self._held.pop(reviewer, None)
-
-    def others(self, reviewer: str) -> list[str]:
-        """Who else is reviewing now."""
-        return [name for name, at in self._heard_at.items() if name != reviewer and time.monotonic() - at < _LEASE_S]
 
     def views(self, reviewer: str) -> dict[View, NDArray[np.bool_]]:
+        """The rows of each view. What the open audit has drawn is in no other, even once it is answered."""
         rows = self.table.rows
-        audit = np.zeros(len(rows), bool)
-        audit[self.table.rows_of(self.table.ledger.withheld())] = True
-        state, only_reviewer = rows["state"].copy(), rows["only_reviewer"]
+        state, only_reviewer = np.where(self.table.in_audit(), GONE, rows["state"]), rows["only_reviewer"]
+        waiting = np.zeros(len(rows), bool)
+        waiting[self.table.rows_of(self.table.ledger.withheld())] = True
         return {
-            "queue": (state == UNREVIEWED) & ~audit,
+            "queue": state == UNREVIEWED,
             "second": (only_reviewer >= 0) & (only_reviewer != self.table.number(reviewer)),
             "disputed": state == DISPUTED,
-            "audit": audit,
-            "unseen": self.table.accepted_unseen() & ~audit,
-            "accepted": (state == ACCEPTED) & ~audit,
-            "rejected": (state == REJECTED) & ~audit,
+            "audit": waiting,
+            "carried": rows["carried"] & ((state == ACCEPTED) | (state == REJECTED)),
+            "unseen": (state == ACCEPTED) & ~rows["seen"],
+            "accepted": state == ACCEPTED,
+            "rejected": state == REJECTED,
+            "samples": state != GONE,
         }
 
-    def next_page(self, reviewer: str, selection: Selection, size: int, passed: list[str], cursor: int) -> Page:
-        """The next page after the samples `passed`, of which the reviewer keeps hold of the last page's worth."""
-        self.heard_from(reviewer)
-        free = self.views(reviewer)[selection.view] & self._filtered(selection)
+    def matching(self, reviewer: str, query: Query) -> NDArray[np.bool_]:
+        rows, keep = self.table.rows, self.views(reviewer)[query.view]
+        if query.view == "audit":
+            return keep
+        if query.label is not None:  # a second opinion must not learn the first from the filter
+            keep &= rows["proposed_label" if query.view == "second" else "label"] == self.table.number(query.label)
+        if query.recording is not None:
+            keep &= rows["recording"] == self.table.number(query.recording)
+        if query.track is not None:
+            keep &= rows["track"] == self.table.number((query.recording, query.track))
+        if query.flag is not None:
+            keep &= self.ordering.flags() & FLAG_BITS.get(query.flag, 0) > 0
+        return keep & query.allows_scores(rows["score"])
+
+    def page(
+        self, reviewer: str, query: Query, size: int, passed: Collection[str], held: Collection[str], cursor: int
+    ) -> Page:
+        """The next page, without the samples that the reviewer has `passed` and those `held` by others."""
+        free = self.matching(reviewer, query)
         matching = int(free.sum())
-        if selection.view in ("accepted", "rejected"):
-            self._held.pop(reviewer, None)
+        if query.view in LEAFED_VIEWS:
             rows = cursor + np.flatnonzero(free[cursor:])[:size]
             return Page(self._arranged(rows.tolist()), matching, cursor=int(rows.max(initial=cursor - 1)) + 1)
-
-        passed_rows = self.table.rows_of(passed)
-        free[passed_rows] = False
+        free[self.table.rows_of(passed)] = False
         available = int(free.sum())
-        for other in self.others(reviewer):
-            free[self._held.get(other, [])] = False
-        chosen = self._choose(selection.view, free, size)
-        self._held[reviewer] = np.array([*passed_rows[-size:], *chosen], np.intp)
+        free[self.table.rows_of(held)] = False
+        chosen = self._choose(query.view, free, size)
         # Sorting an audit's page would give the proposed labels away.
-        sample_ids = [self.table.ids[row] for row in chosen] if selection.view == "audit" else self._arranged(chosen)
+        sample_ids = [self.table.ids[row] for row in chosen] if query.view == "audit" else self._arranged(chosen)
         return Page(sample_ids, matching, available - int(free.sum()))
-
-    def _filtered(self, selection: Selection) -> NDArray[np.bool_]:
-        rows = self.table.rows
-        keep = np.ones(len(rows), bool)
-        if selection.view == "audit":
-            return keep
-        if selection.label is not None:
-            keep &= np.array([label == selection.label for label in self.table.labels])[rows["label"]]
-        if selection.recording is not None:
-            keep &= rows["recording"] == self.table.number(selection.recording)
-        if selection.reason is not None:
-            keep &= self.ordering.flags() & FLAG_BITS.get(selection.reason, 0) > 0
-        if selection.min_score is not None:
-            keep &= rows["score"] >= selection.min_score
-        if selection.max_score is not None:
-            keep &= rows["score"] <= selection.max_score
-        return keep
 
     def _choose(self, view: View, free: NDArray[np.bool_], size: int) -> list[int]:
         candidates = np.flatnonzero(free)
@@ -130,7 +128,7 @@ class Pages:
         return list(chosen)[:size]
 
     def _arranged(self, rows: list[int]) -> list[str]:
-        """Like beside like, so that the odd one stands out: by proposed label, then by track, then in time."""
+        """Like beside like, so that the odd one stands out: by proposed label, then by object, then in time."""
         first_at: dict[object, int] = {}
 
         def place(row: int) -> tuple[int, int, int]:

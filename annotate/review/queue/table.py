@@ -1,5 +1,6 @@
 """The ledger as columns, so that a page is chosen and progress counted in a millisecond however large the project."""
 
+from collections.abc import Iterable
 from typing import Any
 from zlib import crc32
 
@@ -7,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annotate.project.decisions import Ledger, Outcome, class_names
-from annotate.project.flags import REASONS, TOUCHED
+from annotate.project.flags import FLAGS, TOUCHED
 
 GONE, UNREVIEWED, ACCEPTED, REJECTED, DISPUTED = range(5)
-FLAG_BITS = {reason: 1 << place for place, reason in enumerate(REASONS)}
+FLAG_BITS = {flag: 1 << place for place, flag in enumerate(FLAGS)}
 
 _STATES = {"unreviewed": UNREVIEWED, "accepted": ACCEPTED, "rejected": REJECTED, "disputed": DISPUTED}
 _ROW = np.dtype(
@@ -18,8 +19,10 @@ _ROW = np.dtype(
         ("state", "i1"),
         ("seen", "?"),
         ("relabelled", "?"),
+        ("carried", "?"),
         ("flags", "u1"),
         ("label", "i4"),
+        ("proposed_label", "i4"),
         ("recording", "i4"),
         ("track", "i4"),
         ("only_reviewer", "i4"),
@@ -29,38 +32,47 @@ _ROW = np.dtype(
     ],
     align=True,
 )
-_GONE_ROW = (GONE, False, False, 0, 0, -1, -1, -1, 0, np.nan, 0)
+_GONE_ROW = (GONE, False, False, False, 0, -1, -1, -1, -1, -1, 0, np.nan, 0)
 
 
-class Table:
-    """A row for each sample that the ledger has ever held. Names are stored as their `number`, and None as -1."""
+class SampleTable:
+    """A row for each sample that the ledger has ever held. Names are stored as their `number`, and None as -1.
+
+    It knows nothing of an open audit's answers, so nothing that is counted or ordered with it can give them away.
+    """
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.ids: list[str] = []
         self.row_of: dict[str, int] = {}
-        self.labels = list(class_names(ledger.project))
         self.rows = np.zeros(0, _ROW)
+        self.labels: tuple[str, ...] = ()
+        self.revision: int | None = None
         self._numbers: dict[object, int] = {None: -1}
+        self._before_audit: dict[str, Outcome] = {}
 
     def refresh(self) -> bool:
         """Catch up with the project, and say whether any sample changed."""
-        changed = self.ledger.refresh()
-        added = [sample_id for sample_id in changed if sample_id not in self.row_of]
-        if added:
+        if (revision := self.ledger.project.revision) != self.revision:
+            self.labels, self.revision = class_names(self.ledger.project), revision
+        actions, changed = len(self.ledger.actions), self.ledger.refresh()
+        if not changed and actions == len(self.ledger.actions):
+            return False
+        masked, self._before_audit = self._before_audit, self.ledger.before_audit()
+        changed = list(dict.fromkeys([*changed, *(masked.keys() ^ self._before_audit.keys())]))
+        if added := [sample_id for sample_id in changed if sample_id not in self.row_of]:
             self.row_of.update(zip(added, range(len(self.ids), len(self.ids) + len(added)), strict=True))
             self.ids += added
             self.rows = np.concatenate([self.rows, np.zeros(len(added), _ROW)], dtype=_ROW)
-            self.labels = list(dict.fromkeys((*self.labels, *class_names(self.ledger.project))))
         if changed:
-            outcomes = map(self.ledger.outcomes.get, changed)
+            outcomes = (self._before_audit.get(each) or self.ledger.outcomes.get(each) for each in changed)
             self.rows[self.rows_of(changed)] = [self._row(each) if each else _GONE_ROW for each in outcomes]
         return bool(changed)
 
     def number(self, name: object) -> int:
         return self._numbers.setdefault(name, len(self._numbers))
 
-    def rows_of(self, sample_ids: list[str]) -> NDArray[np.intp]:
+    def rows_of(self, sample_ids: Iterable[str]) -> NDArray[np.intp]:
         return np.array([self.row_of[each] for each in sample_ids if each in self.row_of], np.intp)
 
     def ids_where(self, mask: NDArray[np.bool_]) -> list[str]:
@@ -74,27 +86,34 @@ class Table:
         return (self.rows["state"] == ACCEPTED) & ~self.rows["seen"]
 
     def outcome(self, row: int) -> Outcome:
-        return self.ledger.outcomes[self.ids[row]]
+        return self._before_audit.get(self.ids[row]) or self.ledger.outcomes[self.ids[row]]
+
+    def in_audit(self) -> NDArray[np.bool_]:
+        """The rows that the open audit has drawn, answered or not."""
+        drawn, audit = np.zeros(len(self.rows), bool), self.ledger.open_audit
+        drawn[self.rows_of(audit.drawn if audit else ())] = True
+        return drawn
 
     def track_rows(self, row: int) -> NDArray[np.intp]:
-        """The rows of a sample's track, or its own if it has none."""
+        """The rows of a sample's object, or its own if it has none."""
         track = self.rows["track"][row]
         return np.flatnonzero(self.rows["track"] == track) if track >= 0 else np.array([row])
 
     def class_counts(self, state: int) -> list[int]:
         labels = self.rows["label"][self.rows["state"] == state]
-        return np.bincount(labels, minlength=len(self.labels)).tolist()
+        numbers = [self.number(label) for label in self.labels]
+        return np.bincount(labels, minlength=len(self._numbers))[numbers].tolist()
 
     def _row(self, outcome: Outcome) -> tuple[Any, ...]:
         sample = outcome.sample
-        if sample.label not in self.labels:
-            self.labels.append(sample.label)
         return (
             _STATES[outcome.state],
             outcome.seen,
             outcome.relabelled,
+            outcome.carried,
             sum(FLAG_BITS[flag] for flag in outcome.flags),
-            self.labels.index(sample.label),
+            self.number(sample.label),
+            self.number(self.ledger.proposals[sample.sample_id].label),
             self.number(sample.recording),
             self.number(None if sample.track is None else (sample.recording, sample.track)),
             self.number(outcome.reviewers[0] if outcome.seen and len(outcome.reviewers) == 1 else None),

@@ -1,6 +1,6 @@
 """The web server: the page's files and its requests, behind the guard."""
 
-import socket
+import mimetypes
 import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,12 +15,15 @@ from annotate.project.log import Refusal
 from annotate.review.desk import Desk
 from annotate.review.server.guard import Guard
 from annotate.review.server.routes import reading_routes, saving_routes
-from ncars_tools.errors import NcarsError, SettingsError
+from ncars_tools.errors import NcarsError
 
-DEFAULT_PORT = 8765
+# Windows' registry may say otherwise, and a browser runs no module that comes as plain text.
+_MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".html": "text/html", ".svg": "image/svg+xml"}
 
 
 def create_app(desk: Desk, token: str, host_names: Iterable[str] = ()) -> Guard:
+    for suffix, media_type in _MEDIA_TYPES.items():
+        mimetypes.add_type(media_type, suffix)
     app = FastAPI(openapi_url=None)
     app.include_router(reading_routes(desk), prefix=f"/{token}/api")
     app.include_router(saving_routes(desk), prefix=f"/{token}/api")
@@ -37,22 +40,6 @@ async def _explain(request: Request, error: Exception) -> JSONResponse:
         where = ".".join(map(str, first["loc"][1:]))
         return JSONResponse({"error": f"{where}: {first['msg'].removeprefix('Value error, ')}."}, 422)
     return JSONResponse({"error": str(error)}, 409 if isinstance(error, Refusal) else 503)
-
-
-def listen(host: str, port: int | None) -> socket.socket:
-    """A listening socket. With no port named, the usual one is taken if it is free, or else any."""
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, DEFAULT_PORT if port is None else port), family=family)
-    except OSError as error:
-        if port is None:
-            return listen(host, 0)
-        raise SettingsError(
-            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port or --host."
-        ) from None
-    # Connections inherit this. Without it an answer's body waits 40 ms for its header to be acknowledged.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 def create_server(desk: Desk, token: str, host_names: Iterable[str] = ()) -> uvicorn.Server:

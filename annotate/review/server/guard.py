@@ -5,7 +5,7 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MAX_BODY_BYTES = 2_000_000
@@ -33,8 +33,11 @@ class Guard:
                 message["headers"] = [*message["headers"], *_RESPONSE_HEADERS]
             await send(message)
 
-        refusal = self._refusal(scope) if scope["type"] == "http" else None
-        answer = JSONResponse({"error": refusal[1]}, refusal[0]) if refusal else self.app
+        answer = self.app
+        if scope["type"] == "http" and (refusal := self._refusal(scope)):
+            code, text = refusal
+            # A person reads the answer to a GET, and the page that to a POST.
+            answer = PlainTextResponse(text, code) if scope["method"] == "GET" else JSONResponse({"error": text}, code)
         await answer(scope, receive, send_with_headers)
 
     def _refusal(self, scope: Scope) -> tuple[int, str] | None:
@@ -45,7 +48,7 @@ class Guard:
         if headers.get("origin", f"http://{host}") != f"http://{host}":
             return 403, "Requests from other sites are refused."
         if not compare_digest(scope["path"].removeprefix("/").partition("/")[0].encode(), self.token.encode()):
-            return 403, "The link's token is wrong or from an earlier run. Use the link that `ncars review` printed."
+            return 403, "This link is wrong or has been replaced. Open the one that `ncars review` printed."
         if "transfer-encoding" in headers:
             return 411, "A request must state its length."
         if not length.isdecimal() or int(length) > MAX_BODY_BYTES:

@@ -16,7 +16,7 @@ CREATE TABLE actions (
     at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ'))
 );
 
--- `label` is NULL for a rejection. The instant and the box are those of the crop that was judged.
+-- `label` is NULL for a rejection, which may have a `reason`. The instant and the box are those of the crop that was judged.
 CREATE TABLE decisions (
     action INTEGER NOT NULL REFERENCES actions (id),
     sample_id TEXT NOT NULL,
@@ -26,11 +26,12 @@ CREATE TABLE decisions (
     recording TEXT NOT NULL,
     box_us INTEGER NOT NULL,
     events INTEGER NOT NULL,
-    x0 INTEGER NOT NULL, y0 INTEGER NOT NULL, x1 INTEGER NOT NULL, y1 INTEGER NOT NULL
+    x0 INTEGER NOT NULL, y0 INTEGER NOT NULL, x1 INTEGER NOT NULL, y1 INTEGER NOT NULL,
+    reason TEXT
 );
 
 INSERT INTO actions SELECT * FROM old_actions ORDER BY id;
-INSERT INTO decisions SELECT * FROM old_decisions ORDER BY rowid;
+INSERT INTO decisions SELECT *, NULL FROM old_decisions ORDER BY rowid;
 DROP TABLE old_decisions;
 DROP TABLE old_actions;
 
