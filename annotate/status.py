@@ -157,4 +157,4 @@ def _by_reason(counts: Mapping[str, int]) -> str:
 
 
 def _summed(counts: Iterable[Mapping[str, int] | None]) -> Counter[str]:
-    return sum(map(Counter, counts), Counter[str]())
+    return sum((Counter(each or {}) for each in counts), Counter[str]())

@@ -51,7 +51,7 @@ class Tuning:
 
     def overridden_by(self, settings: Detection) -> "Tuning":
         given = {each.name: getattr(settings, each.name, None) for each in fields(self)}
-        return replace(self, **{key: value for key, value in given.items() if value is not None})  # type: ignore[arg-type]
+        return replace(self, **{key: value for key, value in given.items() if value is not None})
 
 
 def in_colour(image: Picture) -> Picture:

@@ -81,8 +81,8 @@ class IntegerConvolution:
         output = (self.bias, *geometry, *scale, None)
         if shortcut is None:
             return Quantised(onednn.qconv2d_pointwise(*operands, *output, activation, [], ""), *scale)
-        adding = (shortcut.step, shortcut.zero, "sum", 1.0, activation, [], "")
-        return Quantised(onednn.qconv2d_pointwise.binary(*operands, shortcut.levels, *output, *adding), *scale)
+        adding = (shortcut.step, shortcut.zero, "sum", 1.0, activation)
+        return Quantised(onednn.qconv2d_pointwise.binary(*operands, shortcut.levels, *output, *adding, [], ""), *scale)
 
 
 class ResNet:

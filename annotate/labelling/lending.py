@@ -21,6 +21,10 @@ def is_own(sample: Sample) -> bool:
     return sample.matched_to is None
 
 
+def _is_lent(sample: Sample) -> bool:
+    return not is_own(sample)
+
+
 def lend_backgrounds(ledger: Ledger, jobs: int | None = None) -> Carried:
     """Bring the lent backgrounds up to date with the project's recordings. Verdicts on them carry over."""
     project, carried = ledger.project, Carried()
@@ -48,11 +52,8 @@ def lend_backgrounds(ledger: Ledger, jobs: int | None = None) -> Carried:
         for lender in recordings:
             if lent[lender.name] or lender.name in before.get("lenders", ()):
                 reviewed, samples = read_scene(project, lender), lent[lender.name]
-                tests = {
-                    "allows": staying_test(ledger, lender, reviewed, samples),
-                    "among": lambda each: not is_own(each),
-                }
-                carried += replace_proposals(ledger, lender, reviewed.scene, samples, span_us=None, **tests)
+                allows = staying_test(ledger, lender, reviewed, samples)
+                carried += replace_proposals(ledger, lender, reviewed.scene, samples, allows=allows, among=_is_lent)
         by_lender = {name: Counter(each.matched_to for each in samples) for name, samples in lent.items() if samples}
         project.record("lending", {"runs": runs, "lenders": by_lender, "poor": poor})
     return carried

@@ -53,8 +53,8 @@ class Crops:
 class Movers:
     """What counts as an unexplained moving thing."""
 
-    still_spread: Final = 0.45  # a moving camera stirs more of the sensor than this
-    still_spread_elsewhere: Final = 0.3  # the same, with the known vehicles left out
+    still_spread: Final = 0.5  # a moving camera stirs more of the sensor than this
+    still_spread_elsewhere: Final = 0.35  # the same, with the known vehicles left out
     least_patches: Final = 3  # a patch is about a fiftieth of the sensor's width each way
     longest_thin: Final = 10  # patches; a longer line is an edge of the scenery
     explained_share: Final = 0.5  # of its box lies in that of a known object

@@ -82,7 +82,7 @@ def noise_floor(counts: NDArray[np.integer], balance: NDArray[np.integer] | None
     )
     totals = counts.sum(axis=1, dtype=np.int32).sum(axis=2)
     quiet = np.argsort(totals, axis=None, kind="stable")[: max(int(_QUIET_SHARE * totals.size), 1)]
-    if not is_bare_noise(np.vstack(balance[quiet // columns, :, quiet % columns])):
+    if not is_bare_noise(balance[quiet // columns, :, quiet % columns].reshape(-1, width)):
         return 0
     return float(totals.flat[quiet].mean()) / (height * width)
 

@@ -86,7 +86,7 @@ def _explained(boxes: Boxes, known: Boxes) -> NDArray[np.bool_]:
     """Which boxes lie mostly in a known one, or hold most of one: a fast car's events trail far behind it."""
     own, theirs = areas(boxes)[:, None], areas(known)
     wanted = np.maximum(Movers.explained_share * np.minimum(own, theirs), own / Movers.longest_trail)
-    return (intersections(boxes, known) >= wanted).any(axis=1)
+    return np.count_nonzero(intersections(boxes, known) >= wanted, axis=1) > 0
 
 
 def _tracked(movers: Objects) -> Objects:

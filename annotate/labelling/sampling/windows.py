@@ -55,7 +55,7 @@ class Window:
     """
 
     box_us: int
-    counts: NDArray[np.unsignedinteger]
+    counts: NDArray[np.integer]
     signs: NDArray[np.int8]
     hot: NDArray[np.bool_]
     reach: NDArray[np.bool_] | None

@@ -146,5 +146,5 @@ def _encode(detections: Detections) -> bytes:
         "values": np.c_[found["xyxy"], found["score"]],
         "names": found["name"].astype(str),
     }
-    np.savez_compressed(content, seen_us=np.array(list(detections), np.int64), **columns)  # type: ignore[arg-type]
+    np.savez_compressed(content, seen_us=np.array(list(detections), np.int64), **columns)
     return content.getvalue()
