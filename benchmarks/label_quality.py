@@ -2,7 +2,7 @@
 
     python -m benchmarks.label_quality NAME_td.dat... [--against FOLDER] [--plain]
 
-Each recording needs NAME_truth.csv beside it, with KITTI's classes: t_us,type,occluded,x0,y0,x1,y1,events.
+To be scored, a recording needs NAME_truth.csv beside it, with KITTI's classes: t_us,type,occluded,x0,y0,x1,y1,events.
 The first run of a release compiles its kernels, so take the time of a second.
 """
 
@@ -167,7 +167,8 @@ def main():
         project, counts = Project(Path(folder, "ours")), []
         for recording, truth in zip(project.recordings(), truths, strict=True):
             samples = [(each.box_us, each.label, each.xyxy) for each in project.samples(recording=recording.name)]
-            counts.append(tally(samples, truth) + tally_tracks(project, recording, truth))
+            scored = truth.exists()
+            counts.append(tally(samples, truth) + tally_tracks(project, recording, truth) if scored else Counter())
         report(f"ours: {seconds:.1f} s of processor time", paths, counts)
         print("  trivial statistics predict {:.1%}, and the row {:.1%}".format(*shortcuts(project)))
         if options.against:
