@@ -23,6 +23,7 @@ from ncars_tools.streams.sensor import ATIS_WH, checked_size
 logger = logging.getLogger(__name__)
 
 _WARM_UP_US = 6_000_000  # what came earlier than this has all but faded from the traces
+_MOST_WARM_UP_FRAMES = 300
 _NEAR_US = 200_000
 _MID_GRAY = 128
 _GRAY_SPREAD = 110
@@ -48,7 +49,8 @@ class Reconstruction(FrameSource):
         grid = Grid.of(checked_size(*self.sensor_wh, self.recording.path))
         chunks = self.recording.events()
         if start_us is not None:
-            chunks = (time_slice(chunk, start_us - _WARM_UP_US, 2**63) for chunk in chunks)
+            first_us = start_us - min(_WARM_UP_US, _MOST_WARM_UP_FRAMES * period_us)
+            chunks = (time_slice(chunk, first_us, 2**63) for chunk in chunks)
         wanted = (
             each for each in stream_traces(chunks, grid, period_us) if start_us is None or each[0][-1] >= start_us
         )
