@@ -16,7 +16,7 @@ from features.task import load_task
 from ncars_tools.atomic import atomic_file
 from ncars_tools.errors import ProjectError
 from ncars_tools.parallel import ordered_map
-from ncars_tools.simulation import simulate_street
+from ncars_tools.simulation import Atis, Pixel, simulate_street
 
 logger = logging.getLogger(__name__)
 
@@ -39,15 +39,25 @@ def run_demo(
     seed: int = 0,
     jobs: int | None = None,
 ) -> Demo:
-    """Make three synthetic drives of `seconds` each in `folder`, and take them through every stage but the review."""
+    """Make three synthetic drives, the last with no gray levels, and take them through every stage but the review.
+
+    Args:
+        folder: Where the drives, the project, the dataset and a picture go.
+        seconds: The length of each drive.
+        detector: As for `label`.
+        seed: Chooses the streets.
+        jobs: The number of threads; by default one for each core.
+    """
     folder = Path(folder)
-    logger.info("1/4 Simulating an ATIS on %d drawn streets, %g s each.", _DRIVES, seconds)
+    logger.info("1/4 Simulating %d drives of %g s: two with an ATIS, and one with events only.", _DRIVES, seconds)
 
     def simulate(number: int) -> Path:
-        stem = folder / "drives" / f"synthetic_street_{number}_{seconds:g}s"
+        has_gray = number % _DRIVES != 0
+        stem = folder / "drives" / f"synthetic_street_{number}_{seconds:g}s{'' if has_gray else '_events_only'}"
         path = stem.with_name(f"{stem.name}_td.dat")
-        made = all(stem.with_name(stem.name + part).exists() for part in ("_td.dat", "_aps.dat", "_boxes.csv"))
-        return path if made else simulate_street(stem, seconds, number)
+        if path.exists() and stem.with_name(f"{stem.name}_boxes.csv").exists():  # the boxes are written last
+            return path
+        return simulate_street(stem, seconds, number, (Atis if has_gray else Pixel).realistic(seed=number))
 
     drives = list(ordered_map(simulate, range(_DRIVES * seed + 1, _DRIVES * (seed + 1) + 1), jobs=jobs))
     logger.info("2/4 Proposing samples.")

@@ -1,4 +1,4 @@
-"""One picture of a project: an instant as gray levels and as events with its crop boxes, beside some samples."""
+"""One picture of a project: an instant as events and as gray levels with its crop boxes, beside some samples."""
 
 from collections import Counter
 from math import prod
@@ -16,7 +16,10 @@ _BACKGROUND_BOX = (230, 90, 170)
 
 
 def overview(project: Project) -> Picture:
+    """The picture, in RGB. It is of the recordings whose frames were reconstructed, if those gave any samples."""
     samples = project.samples()
+    kinds = {each.name: (each.run.frame_source or {}).get("kind") for each in project.recordings()}
+    samples = [sample for sample in samples if kinds[sample.recording] == "reconstruction"] or samples
     widths = {each.name: each.width for each in project.recordings()}
     whole = [sample for sample in samples if sample.xyxy[0] > 0 and sample.xyxy[2] < widths[sample.recording]]
     panels = [*_instant(project, samples, whole), _sheet(project, whole or samples)]
@@ -45,7 +48,7 @@ def _instant(project: Project, samples: list[Sample], whole: list[Sample]) -> li
     objects = [sample.xyxy for sample in shown if sample.label != BACKGROUND]
     backgrounds = [sample.xyxy for sample in shown if sample.label == BACKGROUND]
     events = project.events(recording, shown[0].start_us, shown[0].end_us)
-    pictures = project.frame(recording, box_us), draw_events(events, recording.sensor_wh)
+    pictures = draw_events(events, recording.sensor_wh), project.frame(recording, box_us)
     return [draw_boxes(draw_boxes(p, objects), backgrounds, colour=_BACKGROUND_BOX) for p in pictures if p is not None]
 
 

@@ -1,7 +1,7 @@
-"""The reconstruction's error and speed, beside leaky integration.
+"""The reconstruction's error and speed, beside leaky integration and, given its checkpoint, FireNet.
 
-    python -m benchmarks.reconstruction error [RIG_STEM]
-    python -m benchmarks.reconstruction speed
+    python -m benchmarks.reconstruction error [RIG_STEM] [--firenet CHECKPOINT]
+    python -m benchmarks.reconstruction speed [--firenet CHECKPOINT]
 
 RIG_STEM names a real two-camera recording: STEM_td.dat, STEM.mp4, and STEM.json with `first_frame_us`, `fps` and
 `video_xy_sensor_xy`, a list of pairs of pixels that show the same point.
@@ -12,6 +12,7 @@ import json
 import tempfile
 import time
 import tracemalloc
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -19,10 +20,12 @@ import cv2
 import numpy as np
 from scipy.interpolate import LinearNDInterpolator
 
+from benchmarks.firenet import FireNet
 from ncars_tools import open_events
-from ncars_tools.events import concatenate, time_slice
+from ncars_tools.events import EventCursor, concatenate, time_slice
 from ncars_tools.formats.dat import dat_writer
 from ncars_tools.gray.reconstruction import Reconstruction, reconstruct
+from ncars_tools.hardware import limit_threads
 from ncars_tools.simulation import Pixel, simulate_street
 from ncars_tools.simulation.clips import CLIP_WH, random_clip
 from ncars_tools.simulation.drive import Drive
@@ -50,15 +53,17 @@ def errors(image, truth, seen):
     return np.sqrt(((image - truth)[seen] ** 2).mean()), ssim[seen].mean()
 
 
-def compare(title, cases):
+def compare(title, cases, firenet):
     """Print mean errors over (events, sensor_wh, t_us, truth) cases. Integration gets the leak that suits it best."""
-    rows = []
-    for events, sensor_wh, t_us, truth in cases:
-        images = [reconstruct(events, sensor_wh, t_us), *(integrated(events, sensor_wh, t_us, us) for us in LEAKS_US)]
-        rows.append([errors(image.astype(float), np.nan_to_num(truth), np.isfinite(truth)) for image in images])
-    ours, *leaky = np.mean(rows, axis=0)
-    rms, ssim = np.min(leaky, axis=0)[0], np.max(leaky, axis=0)[1]
-    print(f"| {title} | {len(rows)} | {ours[0]:.1f} | {rms:.1f} | {ours[1]:.2f} | {ssim:.2f} |")
+    methods = [reconstruct, *(partial(integrated, leak_us=us) for us in LEAKS_US), *([firenet] if firenet else [])]
+    rows = [
+        [errors(method(*case).astype(float), np.nan_to_num(truth), np.isfinite(truth)) for method in methods]
+        for *case, truth in cases
+    ]
+    ours, *others = np.mean(rows, axis=0)
+    leaky = np.min(others[: len(LEAKS_US)], axis=0)[0], np.max(others[: len(LEAKS_US)], axis=0)[1]
+    figures = " | ".join(f"{rms:.1f}, {ssim:.2f}" for rms, ssim in (ours, leaky, *others[len(LEAKS_US) :]))
+    print(f"| {title} | {len(rows)} | {figures} |", flush=True)
 
 
 def clips():
@@ -107,8 +112,19 @@ def busy_recording(path, sensor_wh, events_a_second, seconds):
     return open_events(path)
 
 
-def speed(folder):
-    print("| sensor | events a second | length, s | ms a frame | processor ms a frame | peak of arrays, MB |")
+def window_seconds(firenet, recording):
+    """FireNet's processor time on one thread for one window of events. A frame of 100 ms takes it three."""
+    events, seconds = concatenate(EventCursor(recording.events()).until(33_000)), []
+    for _ in range(2):
+        with limit_threads(1):
+            start = time.process_time()
+            firenet(events, recording.sensor_wh, 33_000, windows=1)
+            seconds.append(time.process_time() - start)
+    return min(seconds)
+
+
+def speed(folder, firenet):
+    print("| sensor | events a second | seconds | ms a frame | processor ms | FireNet's, a window | arrays, MB |")
     for sensor_wh, rate, seconds in (((346, 260), 10**6, 20), ((1280, 720), 2 * 10**7, 3), ((1280, 720), 2 * 10**7, 6)):
         source = Reconstruction(busy_recording(folder / "busy.dat", sensor_wh, rate, seconds))
         list(source.frames(end_us=200_000))  # loads the network and the compiled loops
@@ -118,7 +134,8 @@ def speed(folder):
         wall, processor = time.perf_counter() - wall, time.process_time() - processor
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        figures = f"{wall / count * 1000:.1f} | {processor / count * 1000:.1f} | {peak / 1e6:.0f}"
+        theirs = f"{window_seconds(firenet, source.recording) * 1000:.0f}" if firenet else ""
+        figures = f"{wall / count * 1000:.1f} | {processor / count * 1000:.1f} | {theirs} | {peak / 1e6:.0f}"
         print(f"| {sensor_wh[0]} x {sensor_wh[1]} | {rate:,} | {seconds} | {figures} |")
 
 
@@ -126,16 +143,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=["error", "speed"])
     parser.add_argument("rig", nargs="?")
+    parser.add_argument("--firenet", type=FireNet)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if arguments.what == "speed":
-            return speed(Path(folder))
-        print("| scenes | pictures | error | of integration | SSIM | of integration |")
-        compare("simulated clips", clips())
-        compare("simulated streets", cases := list(streets(Path(folder))))
-        compare("the same, from 100 ms", lone_samples(cases))
+            return speed(Path(folder), arguments.firenet)
+        print("| scenes | pictures | ours | leaky integration | FireNet |")
+        compare("simulated clips", clips(), arguments.firenet)
+        compare("simulated streets", cases := list(streets(Path(folder))), arguments.firenet)
+        compare("the same, from 100 ms", lone_samples(cases), arguments.firenet)
         if arguments.rig:
-            compare(Path(arguments.rig).name, real_frames(arguments.rig))
+            compare(Path(arguments.rig).name, real_frames(arguments.rig), arguments.firenet)
 
 
 if __name__ == "__main__":

@@ -27,5 +27,5 @@ def command(folder: Path, seconds: float, detector: str | None, seed: int, jobs:
     click.echo("\n".join(["", *proposal_lines(demo.project), "", *demo.exported.lines(), ""]))
     click.echo(f"HATS accuracy: {score['accuracy']:.1%}{auc} on {score['scored_samples']} test samples.")
     click.echo("This data is synthetic, model-labelled and unreviewed: the score says nothing about real streets.")
-    click.echo(f"A picture of it is in {demo.picture}.")
+    click.echo(f"{demo.picture} shows events, the gray frame reconstructed from them, and samples.")
     next_step("review", demo.project.folder)
