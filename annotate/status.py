@@ -1,5 +1,6 @@
 """What a project holds, in words."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -53,6 +54,15 @@ def proposal_lines(project: Project) -> Iterator[str]:
         yield f"Object boxes that gave no sample: {_by_reason(dropped)}."
     for label in labels[1:] if recordings else ():
         yield from _class_lines(recordings, label, sum(counts[each.name, label] for each in recordings))
+    if (vans := sum(each.details.get("maybe_vans", 0) for each in recordings)) and (
+        label := project.settings.label_of("van")
+    ):
+        words = json.dumps(list(dict.fromkeys([*project.settings.classes[label], "truck", "bus"])))
+        yield (
+            f"{vans:,} object{'s' * (vans != 1)} of a fitting size gave no samples, since the detector said truck or "
+            f"bus. It may say that of vans too. To include them, set {label} = {words} under [classes] in "
+            f"{SETTINGS_NAME} and run `ncars label --redo`, or change their class one by one in the review."
+        )
     lending = project.fact("lending") or {}
     for each in recordings:
         yield from _recording_lines(each)

@@ -8,7 +8,7 @@ from annotate.labelling.tracking.detected_scene import complete_hidden, sure_fra
 from annotate.labelling.tracking.given_scene import given_scene
 from annotate.labelling.tracking.linking import Step, track_objects
 from annotate.labelling.tracking.motion import motions
-from annotate.scene import make_objects
+from annotate.scene import Role, make_objects
 from annotate.settings import Settings
 from ncars_tools.boxes import as_boxes, iou
 from ncars_tools.formats.boxes import BOX_DTYPE
@@ -37,6 +37,7 @@ def follow(detections):
         found = make_objects(len(rows))
         for place, row in enumerate(rows):
             found["xyxy"][place], found["score"][place], found["name"][place] = row
+        found["role"][found["name"] == "boat"] = Role.HINT
         steps.append(Step(frame * 100_000, motion, found))
     return list(track_objects(steps, (304, 240), SURE / 2))
 
@@ -55,6 +56,13 @@ def test_pooling_steadies_the_boxes_and_outvotes_a_wrong_word():
         np.abs(track.objects["xyxy"] - [true_box(frame) for frame in range(FRAMES)]).mean() < np.abs(jitter).mean() / 2
     )
     assert set(track.objects["name"]) == {"car"}
+
+
+def test_a_lookalike_supports_a_track_but_makes_none():
+    (track,) = follow(lambda frame: [(true_box(frame), 0.95, "car" if frame == 12 else "boat")])
+    assert set(track.objects["name"]) == {"car"}
+    assert sure_frames(track, SURE).tolist() == [True] * FRAMES
+    assert not follow(lambda frame: [(true_box(frame), 0.95, "boat")])
 
 
 def test_one_confident_detection_or_many_weak_ones_make_nothing_sure():

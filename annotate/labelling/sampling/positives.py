@@ -19,6 +19,7 @@ from ncars_tools.boxes import areas, intersections, sizes
 from ncars_tools.protocol import CropBox, Rule, RuleError
 
 _CLOCK_JITTER_US = 1_000  # boxes at 30 or 60 a second fall just short of a multiple of 100 ms
+_WORDS_FOR_VANS = ("truck", "bus")  # of a detector that has no word for a van, as none trained on COCO has
 
 
 class Positives:
@@ -29,6 +30,7 @@ class Positives:
         self.dropped: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._dropped_sizes: defaultdict[tuple[str, str], list[float]] = defaultdict(lambda: [0.0, 0.0])
         self._unclassed: Counter[str] = Counter()
+        self._maybe_vans: set[int] = set()
         self._label_of = cache(self.settings.label_of)
         objects = scene.objects[scene.objects["role"] <= Role.DOUBTFUL]
         self._objects = objects = objects if tracks is None else objects[np.isin(objects["track"], list(tracks))]
@@ -51,6 +53,8 @@ class Positives:
                 exact = self.settings.protocol_of(label).fit(xyxy, self.recording.sensor_wh)
                 if label is None:
                     self._unclassed[row["name"]] += int(row["role"] == Role.SURE)
+                    if row["role"] == Role.SURE and self.settings.usual_word(row["name"]) in _WORDS_FOR_VANS:
+                        self._maybe_vans.add(track)
                     continue
                 self._check(row, label, in_frame)
                 crop = self._crop(windows, label, box_us, xyxy, exact)
@@ -70,12 +74,15 @@ class Positives:
             yield windows.sample(label, box_us, crop, track, **measures)
 
     def details(self) -> dict[str, Any]:
-        """What the summary needs: by class and rule the count and the mean size, and by word the boxes of no class."""
+        """What the summary needs: by class and rule the count and the mean size, by word the boxes of no class, and
+        how many objects were lost that may be vans."""
         mean_sizes: defaultdict[str, dict[str, list[int]]] = defaultdict(dict)
         for (label, rule), total in self._dropped_sizes.items():
             mean_sizes[label][rule] = [round(side / self.dropped[label][rule]) for side in total]
         dropped = {label: dict((+counts).most_common()) for label, counts in self.dropped.items()}
-        return {"dropped_by_class": dropped, "dropped_sizes": dict(mean_sizes), "unclassed": dict(+self._unclassed)}
+        details = {"dropped_by_class": dropped, "dropped_sizes": dict(mean_sizes), "unclassed": dict(+self._unclassed)}
+        knows_vans = not self.recording.run.detector or (self._objects["name"] == "van").any()
+        return details | {"maybe_vans": 0 if knows_vans else len(self._maybe_vans)}
 
     def _check(self, row: np.void, label: str, in_frame: float) -> None:
         """Refuse a box for any reason that does not need its events."""

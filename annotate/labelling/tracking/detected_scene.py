@@ -30,16 +30,17 @@ def detected_scene(project: Project, recording: Recording, tuning: Tuning, jobs:
     """Track the saved detections, and judge each track in each frame."""
     settings, pieces = recording.settings, project.frame_pieces(recording)
     role = cache(lambda name: role_of(name, settings))
+    # Before a fixed camera a reconstruction has no road, and on blank ground a detector often calls a car a boat.
+    tracks_lookalikes = (recording.run.frame_source or {}).get("kind") == "reconstruction"
 
     def read_piece(detected: tuple[int, Detections]) -> tuple[list[Step], list[Objects], list[StoredFrame]]:
         number, detections = detected
         tracked, loose = {}, []
         for t_us, found in detections.items():
             roles = np.array([role(name) for name in found["name"]], object)
-            tracked[t_us], found["role"] = (
-                found[roles == Role.SURE],
-                np.where(roles == Role.OTHER, Role.OTHER, Role.HINT),
-            )
+            found["role"] = np.where(roles == Role.SURE, Role.SURE, Role.HINT)
+            tracked[t_us] = found[(roles == Role.SURE) | ((roles == Role.HINT) & tracks_lookalikes)]
+            found["role"] = np.where(roles == Role.OTHER, Role.OTHER, Role.HINT)
             # Backgrounds avoid any trace of a vehicle, and what has no role where it is likely.
             likely = found["score"] >= Tracks.likely_share * tuning.sure_score
             loose.append(found[(roles == Role.SURE) | (roles == Role.HINT) | likely])

@@ -14,7 +14,7 @@ from scipy.optimize import linear_sum_assignment
 from annotate.labelling.thresholds import Tracks
 from annotate.labelling.tracking.motion import Motion
 from annotate.labelling.tracking.smoothing import HISTORY_DTYPE, History, carry, smooth
-from annotate.scene import Objects, make_objects
+from annotate.scene import Objects, Role, make_objects
 from annotate.settings import FRAME_PERIOD_US
 from ncars_tools.boxes import Boxes, iou, sizes
 
@@ -75,17 +75,25 @@ def merge_copies(found: Objects) -> Objects:
 
 
 def track_objects(steps: Iterable[Step], sensor_wh: tuple[int, int], birth_score: float) -> Iterator[Track]:
-    """Yield each track as it ends. Only the last few frames' motion is held, however long the recording."""
+    """Yield each track as it ends. Only the last few frames' motion is held, however long the recording.
+
+    A detection with the role HINT is a lookalike. It supports a track but cannot name it, and a track that other
+    detections have not named with `birth_score` in all is dropped.
+    """
     limits = np.array(sensor_wh * 2, float)
     tracks: list[_OpenTrack] = []
     live, nothing = np.empty(0, _LIVE_DTYPE), make_objects(0)
     recent: deque[Step] = deque(maxlen=Tracks.reach_frames + 1)
+
+    def is_named(track: _OpenTrack) -> bool:
+        return bool(track.votes) and track.votes.total() >= birth_score
+
     for step in steps:
         if step.motion is None:
             recent.clear()
         recent.append(step)
         rows, alive = _advance(live, step, limits)
-        yield from (_finish(track, limits) for track in compress(tracks, ~alive))
+        yield from (_finish(track, limits) for track in compress(tracks, ~alive) if is_named(track))
         tracks, live, rows = list(compress(tracks, alive)), live[alive], rows[alive]
 
         found = nothing if step.found is None else merge_copies(step.found)
@@ -105,10 +113,11 @@ def track_objects(steps: Iterable[Step], sensor_wh: tuple[int, int], birth_score
         if len(born):
             tracks += _trace_back(seen[born], scores[born], recent, limits)
         for place, detection in zip((*old, *range(len(live), len(tracks))), (*new, *born), strict=True):
-            tracks[place].votes[found["name"][detection]] += scores[detection]
+            if found["role"][detection] != Role.HINT:
+                tracks[place].votes[found["name"][detection]] += scores[detection]
         if len(born):
             live = np.append(live, np.array([(seen[i], 1, 0, scores[i] ** 2) for i in born], _LIVE_DTYPE))
-    yield from (_finish(track, limits) for track in tracks)
+    yield from (_finish(track, limits) for track in tracks if is_named(track))
 
 
 def _advance(live: NDArray[np.void], step: Step, limits: Boxes) -> tuple[History, NDArray[np.bool_]]:
