@@ -20,7 +20,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from annotate import Project, export
-from annotate.objects.editor import ObjectEditor, ObjectVerdict, Shown
+from annotate.objects.editor import ObjectEditor
+from annotate.objects.reviewed import ObjectVerdict, Shown
 from annotate.project.log import Refusal
 from annotate.scene import Role
 from ncars_tools.boxes import areas, as_boxes, intersections, iou, sizes

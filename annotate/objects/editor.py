@@ -8,10 +8,22 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from annotate.objects import changes
 from annotate.objects.following import follow
 from annotate.objects.recutting import recut, warm_up
-from annotate.objects.reviewed import NOT_AN_OBJECT, REASONS, Proposed, ReviewedScene, SceneObject, review_scene
+from annotate.objects.reviewed import (
+    NOT_AN_OBJECT,
+    REASONS,
+    ObjectVerdict,
+    Proposed,
+    ReviewedScene,
+    SceneObject,
+    Shown,
+    review_scene,
+    with_implied_verdict,
+)
 from annotate.objects.tracks import at_instants
 from annotate.project import Project, Recording
 from annotate.project.decisions import Ledger
@@ -27,30 +39,12 @@ from annotate.project.edits import (
 )
 from annotate.project.log import Action, Decision, Refusal, action_of_request, append_action, read_actions
 from annotate.project.samples import rows_of
+from annotate.scene import MOVER_NAME
 from annotate.settings import FRAME_PERIOD_US
 from ncars_tools.boxes import clip_boxes, sizes
 
 _SMALLEST_SIDE = 2
-
-
-class Shown(NamedTuple):
-    """An object as a person saw it. With its `stamp`, nothing is saved if the object has changed since."""
-
-    recording: str
-    number: int
-    stamp: str | None = None
-
-
-class ObjectVerdict(NamedTuple):
-    """Accepts an object, as a `name` if that is given; or rejects it, if a `reason` is.
-
-    `seen` are the ids of its samples that were on the screen. The others get the verdict as not seen.
-    """
-
-    shown: Shown
-    name: str | None = None
-    reason: str | None = None
-    seen: tuple[str, ...] = ()
+_NAMELESS = ("", MOVER_NAME)
 
 
 @dataclass
@@ -85,6 +79,19 @@ class ObjectEditor:
     def scene(self, name: str) -> ReviewedScene:
         """A recording's scene as it now stands, without the verdicts that its samples imply."""
         return self._read(name).scene
+
+    def objects_between(self, name: str, first_us: int, last_us: int) -> list[SceneObject]:
+        """The objects that have a box in a span, both ends included, with the verdicts that their samples imply."""
+        with self._lock:
+            scene, outcomes = self.scene(name), defaultdict(list)
+            if not (found := scene.objects_between(first_us, last_us)):
+                return []
+            self._ledger.refresh()
+            times = np.concatenate([each.boxes["t_us"] for each in found])
+            for row in rows_of(self.project, name, (int(times.min()), int(times.max()) + 1)):
+                if outcome := self._ledger.outcomes.get(row.sample.sample_id):
+                    outcomes[outcome.sample.track].append(outcome)
+            return [with_implied_verdict(each, outcomes[each.number]) for each in found]
 
     def prepare(self, name: str) -> None:
         """Do now what would make the first edit of a recording slow."""
@@ -230,7 +237,7 @@ class ObjectEditor:
                 raise Refusal("This stretch holds no labelled instant.")
             edits = [
                 changes.accepted(each)
-                for each in (scene.objects_between(start_us, end_us - 1) if complete else ())
+                for each in (self.objects_between(recording, start_us, end_us - 1) if complete else ())
                 if each.state == "unjudged" and _is_sure_within(each.boxes, start_us, end_us)
             ]
             summary = f"{(end_us - start_us) / 1e6:,.1f} s marked {'complete' if complete else 'as not complete'}"
@@ -327,6 +334,8 @@ class ObjectEditor:
             if not change.objects:
                 raise Refusal("No object was named.")
             for name, objects in change.objects.items():
+                if any(edit.state == "accepted" and len(edit.boxes) and edit.name in _NAMELESS for edit in objects):
+                    raise Refusal("This thing has no class yet. Give it one first.")
                 _, edits, before = self._read(name)
                 objects[:] = [replace(edit, id=0, action=0) for edit in objects]
                 after = review_scene(before.proposed, replace(edits, objects=(*edits.objects, *objects)))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -74,6 +75,26 @@ class SceneObject:
     def stamp(self) -> str:
         """Changes whenever the object is edited, so that a verdict can say what it was given on."""
         return f"{self.edit.key}@{self.edit.id}"
+
+
+class Shown(NamedTuple):
+    """An object as a person saw it. With its `stamp`, nothing is saved if the object has changed since."""
+
+    recording: str
+    number: int
+    stamp: str | None = None
+
+
+class ObjectVerdict(NamedTuple):
+    """Accepts an object, as a `name` if that is given; or rejects it, if a `reason` is.
+
+    `seen` are the ids of its samples that were on the screen. The others get the verdict as not seen.
+    """
+
+    shown: Shown
+    name: str | None = None
+    reason: str | None = None
+    seen: tuple[str, ...] = ()
 
 
 class Proposed:
@@ -156,7 +177,7 @@ class ReviewedScene:
             edit = ObjectEdit(self.proposed.key_of(number), "unjudged", name, name, None, boxes, boxes)
         if edit is None or not len(edit.boxes):
             return None
-        return _with_implied_verdict(SceneObject(number, edit), outcomes or self.outcomes.get(number, []))
+        return with_implied_verdict(SceneObject(number, edit), outcomes or self.outcomes.get(number, []))
 
     def objects(self) -> list[SceneObject]:
         """Every object, the doubtful and the rejected ones too, by number."""
@@ -269,7 +290,7 @@ def read_scene(
     return review_scene(Proposed(scene or project.scene(recording.name)), read_edits(project, recording), own)
 
 
-def _with_implied_verdict(found: SceneObject, outcomes: list[Outcome]) -> SceneObject:
+def with_implied_verdict(found: SceneObject, outcomes: list[Outcome]) -> SceneObject:
     """An object whose samples all have a verdict, at least one of them from a person who saw it, is judged too."""
     judged = all(each.state in ("accepted", "rejected") for each in outcomes) and any(each.seen for each in outcomes)
     if found.state != "unjudged" or not judged:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal, get_args
 from zlib import crc32
 
-from annotate.objects.reviewed import NOT_AN_OBJECT, SceneObject
+from annotate.objects.reviewed import NOT_AN_OBJECT, ObjectVerdict, SceneObject, Shown
 from annotate.project import Project
 from annotate.project.decisions import Ledger, Outcome
 from annotate.project.edits import recordings_edited_by
@@ -155,8 +155,6 @@ class Desk:
 
         Rejecting one sets its samples aside, and accepting a doubtful one cuts samples from it.
         """
-        from annotate.objects.editor import ObjectVerdict, Shown
-
         with self.current():
             if repeated := action_of_request(self.project, request):
                 return self.ledger.actions[repeated]
@@ -190,8 +188,6 @@ class Desk:
         A background's box is a crop box, and has to meet the rules. Any other is an object box of any size: a key
         frame of the sample's object, or the start of a new object. Samples are then cut from that object.
         """
-        from annotate.objects.editor import Shown
-
         with self.current():
             if repeated := action_of_request(self.project, request):
                 return self.ledger.actions[repeated]

@@ -13,7 +13,8 @@ from PIL import Image
 
 from annotate.export import export
 from annotate.export.detection import sequences
-from annotate.objects.editor import ObjectEditor, ObjectVerdict, Shown
+from annotate.objects.editor import ObjectEditor
+from annotate.objects.reviewed import ObjectVerdict, Shown
 from annotate.project.pieces import FramePieces, StoredFrame
 from ncars_tools import Dataset
 from ncars_tools.errors import DatasetError, ProjectError

@@ -7,8 +7,8 @@ import pytest
 
 from annotate import Project, import_dataset, import_verdicts, outcomes
 from annotate.export import export
-from annotate.objects.editor import ObjectEditor, ObjectVerdict, Shown
-from annotate.objects.reviewed import read_scene
+from annotate.objects.editor import ObjectEditor
+from annotate.objects.reviewed import ObjectVerdict, Shown, read_scene
 from ncars_tools import Dataset, NcarsError
 from ncars_tools.datasets.changes import diff
 from ncars_tools.datasets.verdicts import apply_verdicts

@@ -3,8 +3,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from annotate.objects.editor import ObjectEditor, ObjectVerdict, Shown
-from annotate.objects.reviewed import read_scene
+from annotate.objects.editor import ObjectEditor
+from annotate.objects.reviewed import ObjectVerdict, Shown, read_scene
 from annotate.project import Project
 from annotate.project.decisions import outcomes
 from annotate.project.log import Decision, Refusal, append_action

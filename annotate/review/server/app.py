@@ -13,6 +13,7 @@ from starlette.staticfiles import StaticFiles
 
 from annotate.project.log import Refusal
 from annotate.review.desk import Desk
+from annotate.review.player import player_routes
 from annotate.review.server.guard import Guard
 from annotate.review.server.routes import reading_routes, saving_routes
 from ncars_tools.errors import NcarsError
@@ -27,6 +28,7 @@ def create_app(desk: Desk, token: str, host_names: Iterable[str] = ()) -> Guard:
     app = FastAPI(openapi_url=None)
     app.include_router(reading_routes(desk), prefix=f"/{token}/api")
     app.include_router(saving_routes(desk), prefix=f"/{token}/api")
+    app.include_router(player_routes(desk), prefix=f"/{token}/api")
     app.mount(f"/{token}", StaticFiles(directory=Path(__file__).parents[1] / "page", html=True))
     for kind in (RequestValidationError, NcarsError, sqlite3.Error, OSError):
         app.add_exception_handler(kind, _explain)
