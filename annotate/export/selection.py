@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 _DRAWN_OVER = "touched by a newly drawn box and not reviewed since"
 _TWICE = "that the project has twice, imported and from their recording"
-_FEW_BACKGROUNDS = 0.5  # for each sample of the other classes
+_FEW_BACKGROUNDS = 2 / 3  # for each sample of the other classes
 
 
 @dataclass(frozen=True)
