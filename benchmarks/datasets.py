@@ -22,9 +22,9 @@ SHUFFLED_PLAIN = 1_000
 
 
 def timed(action):
-    start = time.perf_counter()
+    start = time.process_time()
     action()
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def samples_per_second(read, total, count):

@@ -48,6 +48,6 @@ def command(project: Path, out: Path, **options: Any) -> None:
     summary = export(opened := Project(project), out, **options)
     click.echo("\n".join([*summary.lines(), *unapplied_settings(opened)]))
     step = _NEXT_STEP.get(options["format"], "ncars evaluate {out}")
-    if isinstance(summary, ExportSummary) and not (summary.written.size("test") and summary.written.size("train")):
-        step = "label and review another recording, then export again to fill both splits"
+    if isinstance(summary, ExportSummary) and not summary.written.can_be_scored:
+        step = "label and review another recording, then export again to have two classes and both splits"
     click.echo(f"Next: {step.format(out=shlex.quote(str(out)))}")

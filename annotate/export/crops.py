@@ -13,7 +13,7 @@ from annotate.export.selection import Selection
 from annotate.export.splits import Place
 from annotate.project import Project, Sample
 from annotate.project.decisions import Outcome
-from annotate.project.splits import FileName, load_assignments, load_exported_splits, load_file_names
+from annotate.project.splits import FileName, load_file_names
 from features.checks.shortcuts import Shortcuts, find_shortcuts, recorded_size, sample_statistics
 from ncars_tools.datasets.catalog import Catalog, Description, Naming, Row
 from ncars_tools.datasets.changes import listed_rows
@@ -53,7 +53,12 @@ class Crops:
         rows = self.catalog.rows
         owners: dict[tuple[str, str], str] = {}
         earlier = defaultdict(list)
-        for each in (*load_file_names(self.project, layout), *self._given_names(naming, out)):
+        remembered = load_file_names(self.project, layout)
+        for each in (
+            *remembered,
+            *self._imported_names(naming),
+            *(() if remembered else self._names_in_version_1(naming, out)),
+        ):
             owners.setdefault((each.folder.casefold(), each.name.casefold()), each.sample_id)
             earlier[each.sample_id].append(each)
         numbers = (re.search(r"\d{1,9}", name) for _, name in owners)
@@ -74,13 +79,15 @@ class Crops:
         names = {row["sample_id"]: choose(row) for row in sorted(rows, key=lambda row: row["split"] != "test")}
         return [names[row["sample_id"]] for row in rows]
 
-    def _given_names(self, naming: Naming, out: Path) -> Iterator[FileName]:
-        """The names that samples were imported under, and those of an export by version 1, which recorded none."""
+    def _imported_names(self, naming: Naming) -> Iterator[FileName]:
         for outcome in self.selection.outcomes:
             source = self._source(outcome.sample)
             if source and (name := naming.own_name(source["path"]) or naming.own_name(source.get("source", ""))):
                 yield FileName(naming.folder(source), name, outcome.sample.sample_id)
-        if load_assignments(self.project) and not load_exported_splits(self.project):
+
+    def _names_in_version_1(self, naming: Naming, out: Path) -> Iterator[FileName]:
+        """It recorded none. They are those of the export that is being replaced, or else those that it would give."""
+        if self.project.fact("exported by version 1"):
             for row in listed_rows(out):
                 if (name := naming.own_name(row["path"])) and row.get("sample_id"):
                     yield FileName(naming.folder(row), name, row["sample_id"])

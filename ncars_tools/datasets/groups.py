@@ -78,7 +78,7 @@ def kept_apart(rows: Sequence[Mapping[str, str]], held_out: NDArray[np.bool_]) -
     """
     group_of = np.unique([row["group"] for row in rows], return_inverse=True)[1]
     kept = held_out == (2 * np.bincount(group_of, held_out) > np.bincount(group_of))[group_of]
-    held_objects = {_object(rows[index]) for index in np.flatnonzero(kept & held_out)} - {None}
+    held_objects = {_object(rows[index]) for index in np.flatnonzero(kept & held_out).tolist()} - {None}
     return kept & (held_out | np.array([_object(row) not in held_objects for row in rows], bool))
 
 

@@ -44,6 +44,11 @@ class Written:
     def size(self, split: str) -> int:
         return sum(self.counts[split, label] for label in self.classes)
 
+    @property
+    def can_be_scored(self) -> bool:
+        """Whether there are two classes to train on, and a test split."""
+        return len({label for split, label in self.counts if split != "test"}) > 1 and self.size("test") > 0
+
     def lines(self) -> list[str]:
         lines = [f"Wrote {len(self):,} samples to {self.path}"]
         for split in SPLITS:

@@ -125,9 +125,8 @@ def test_stretches_for_a_detector_share_no_object(long_project):
 def test_a_drive_follows_the_imported_export_that_came_from_it(street, tmp_path, name):
     export(label([street.part("a")], tmp_path / "first"), tmp_path / "release", include_unreviewed=True)
     import_dataset(tmp_path / "release", tmp_path / "p")
-    project = label([street.part(name)], tmp_path / "p")
+    project = label([street.part(name)], tmp_path / "p", dense=True)
     assert len(project.samples(recording="release")) == len(manifest(tmp_path / "release"))
-    label([street.part(name)], tmp_path / "p", dense=True, redo=True)
     export(project, tmp_path / "out", include_unreviewed=True)
     street.assert_apart(tmp_path / "out")
     released, now = (

@@ -9,3 +9,6 @@ CREATE TABLE file_names (
     sample_id TEXT NOT NULL,
     UNIQUE (layout, folder, name)
 );
+
+-- Version 1 recorded no names. A project that it exported gives the same names again, as far as it can.
+INSERT INTO facts SELECT 'exported by version 1', 'true' WHERE EXISTS (SELECT 1 FROM assignments);
