@@ -17,12 +17,12 @@ _SHOWN = 10
 def command(old: Path, new: Path, json_path: Path | None) -> None:
     """Say which samples NEW has added to OLD, removed, relabelled, moved to another split, or cut anew.
 
-    Both are datasets, in any layouts. --json lists every change.
+    Both are datasets in any layouts, or exports for a detector, whose objects are compared. --json lists every change.
     """
     from ncars_tools.datasets.changes import diff
 
     changes = diff(old, new)
-    click.echo(f"{changes.unchanged:,} samples are unchanged.")
+    click.echo(f"{changes.unchanged:,} unchanged")
     for kind, members in changes.by_kind().items():
         click.echo(f"{len(members):,} {kind}")
         for change in members[:_SHOWN]:

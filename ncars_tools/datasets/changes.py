@@ -8,13 +8,15 @@ from pathlib import Path
 
 from xxhash import xxh3_128_hexdigest
 
-from ncars_tools.datasets.catalog import Row
+from ncars_tools.datasets.catalog import OBJECTS_FILE, Row
 from ncars_tools.datasets.layouts import read_catalog
 from ncars_tools.datasets.manifest import MANIFEST_FILE, decode_rows
+from ncars_tools.datasets.output import CHECKSUMS_FILE
 from ncars_tools.events import Events
+from ncars_tools.formats.tables import read_table
 
 _CONTENT = "\0content"  # a column that no table can have
-_CROP_COLUMNS = (_CONTENT, "start_us", "x", "y", "width", "height", "events")
+_CROP_COLUMNS = ("start_us", "x", "y", "width", "height", "events")
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Changes:
 
 
 def diff(old: str | PathLike[str], new: str | PathLike[str]) -> Changes:
-    """Compare two datasets of any layouts, `old` and `new`, sample by sample, events included."""
+    """Compare two datasets of any layouts, `old` and `new`, sample by sample. Exports for a detector go by object."""
     return compare_rows(*(_rows_with_contents(Path(path).expanduser()) for path in (old, new)))
 
 
@@ -58,6 +60,8 @@ def listed_rows(dataset: Path) -> list[Row]:
     if dataset.is_file():
         return read_catalog(dataset).rows
     manifest = dataset / MANIFEST_FILE
+    if (dataset / OBJECTS_FILE).is_file() and not manifest.exists():
+        return _object_rows(dataset / OBJECTS_FILE)
     return decode_rows(manifest.read_bytes(), manifest) if manifest.is_file() else []
 
 
@@ -93,7 +97,7 @@ def _compare(old: Row, new: Row, changes: Changes) -> None:
     # A layout without a validation split keeps those samples in train.
     was_test, is_test = old["split"] == "test", new["split"] == "test"
     # The events decide where they were read. An import, say, forgets where a crop lay.
-    compared = _CROP_COLUMNS[:1] if _CONTENT in old else _CROP_COLUMNS
+    compared = [_CONTENT] if _CONTENT in old else _CROP_COLUMNS
     is_recut = any(old[name] != new[name] for name in compared if old.get(name) and new.get(name))
     if old["label"] != new["label"]:
         changes.relabelled.append(Change(new["path"], old["label"], new["label"]))
@@ -105,15 +109,28 @@ def _compare(old: Row, new: Row, changes: Changes) -> None:
 
 
 def _rows_with_contents(path: Path) -> list[Row]:
-    if (path / MANIFEST_FILE).is_file() and not _holds_samples(rows := listed_rows(path)):
+    if path.is_dir() and (path / CHECKSUMS_FILE).is_file() and _is_for_a_detector(rows := listed_rows(path)):
         return rows
     catalog = read_catalog(path)
     return list(catalog.map(lambda index, events: catalog.rows[index] | {_CONTENT: _digest(events)}, "Reading"))
 
 
-def _holds_samples(rows: list[Row]) -> bool:
-    """An export for a detector lists its samples by the picture or the file of boxes that they are in."""
-    return not any(row["path"].endswith((".jpg", ".png", "_bbox.npy")) for row in rows)
+def _is_for_a_detector(rows: list[Row]) -> bool:
+    """Such an export lists its objects or, in version 1, samples by the picture or box file that they are in."""
+    return any(_CONTENT in row or row["path"].endswith((".jpg", "_bbox.npy")) for row in rows)
+
+
+def _object_rows(path: Path) -> list[Row]:
+    extent = ("recording", "first_us", "last_us", "boxes", "key_frames")
+    return [
+        {
+            "path": f"{row['recording']}/{row['track']}",
+            "label": row["class"],
+            "split": row["split"],
+            _CONTENT: " ".join(row[key] for key in extent),
+        }
+        for row in read_table(path, (*extent, "track", "class", "split")).records()
+    ]
 
 
 def _digest(events: Events) -> str:

@@ -8,17 +8,17 @@ import re
 from ncars_tools.datasets.catalog import Row
 from ncars_tools.datasets.groups import consecutive_runs, validation_split
 from ncars_tools.errors import DatasetError
-from ncars_tools.formats.tables import read_table
+from ncars_tools.formats.tables import is_number, read_table
 
 log = logging.getLogger(__name__)
 
 MANIFEST_FILE = "samples.csv"
 
 # The columns that we write. They are found however their titles are spelt; a user's own keep their titles.
+_WHOLE_COLUMNS = {"track", "box_us", "start_us", "first_event_us", "x", "y", "width", "height", "events"}
 _OUR_COLUMNS = {
-    *("sample_id", "path", "label", "split", "recording", "group", "track", "object", "matched_to", "source"),
-    *("box_us", "start_us", "first_event_us", "x", "y", "width", "height", "events", "score"),
-    *("review", "seen", "relabelled"),
+    *("sample_id", "path", "label", "split", "recording", "group", "object", "matched_to", "source"),
+    *("score", "review", "seen", "relabelled", *_WHOLE_COLUMNS),
 }
 
 # A spreadsheet runs such a cell as a formula, unless an apostrophe leads it.
@@ -53,10 +53,15 @@ def decode_rows(data: bytes, source: object) -> list[Row]:
     names = [
         key if key in _OUR_COLUMNS else plain_cell(title) for key, title in zip(table.keys, table.titles, strict=True)
     ]
+    wholes = [(column, name) for column, name in enumerate(names) if name in _WHOLE_COLUMNS]
     rows = []
     for line in table.rows:
         row = {name: plain_cell(line.text(column)) for column, name in enumerate(names) if name}
         if row["path"] and row["group"]:
+            for column, name in wholes:  # pandas writes 7.0 in a column with gaps, and a spreadsheet 200,000
+                if row[name] and not row[name].isdecimal() and is_number(row[name]):
+                    number = line.number(column, name, whole=name.endswith(("_us", "events")))
+                    row[name] = str(int(number)) if number == int(number) else row[name]
             rows.append(row)
         elif row["path"] and line.width > 1:
             raise line.error(f"{row['path']} has no group. Fill it in, or delete the line.")

@@ -134,7 +134,7 @@ def test_groups_come_from_the_manifest_however_a_spreadsheet_saved_it(release, s
 def test_the_manifests_titles_are_found_as_people_leave_them(release, top):
     write(
         release,
-        {"samples.csv": "\n".join([top, *(f"{name},one,7,fine" for name in release_files()), "", "28 samples"])},
+        {"samples.csv": "\n".join([top, *(f"{name},one,7.0,fine" for name in release_files()), "", "28 samples"])},
     )
     assert {(row["group"], row["track"], row["My note"]) for row in Dataset(release, None).rows} == {
         ("one", "7", "fine")

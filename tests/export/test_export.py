@@ -129,7 +129,7 @@ def test_exporting_again_gives_the_same_bytes_and_spares_a_users_file(ncars, pro
     arguments = ("export", project.folder, tmp_path / "out", "--format", format, "--include-unreviewed")
     assert "Next: " in ncars(*arguments)
     first = files_of(tmp_path / "out")
-    assert {"README.md", "SHA256SUMS", "samples.csv"} <= first.keys()
+    assert {"README.md", "SHA256SUMS"} <= first.keys()
     ncars(*arguments)
     write(tmp_path / "out", {"notes.txt": "mine"})
     assert "notes.txt was added" in ncars(*arguments, fails=True)

@@ -84,7 +84,15 @@ def test_a_release_is_replaced_only_on_request(ncars, project, tmp_path):
     assert "(1 removed, 1 relabelled, 1 recut)" in ncars(*command, fails=True)
     assert files_of(tmp_path / "out") == first
     ncars(*command, "--replace")
-    assert "25 samples are unchanged" in ncars("diff", tmp_path / "old", tmp_path / "out")
+    assert "25 unchanged" in ncars("diff", tmp_path / "old", tmp_path / "out")
+
+
+def test_exports_for_a_detector_are_compared_by_object(project, tmp_path):
+    export(project, tmp_path / "old", "boxes", True)
+    decide(project, project.samples(recording="north", track=1), None)
+    export(project, tmp_path / "new", "boxes", True)
+    changes = diff(tmp_path / "old", tmp_path / "new")
+    assert (changes.summary(), changes.removed[0].path, changes.unchanged) == ("1 removed", "north/1", 5)
 
 
 def test_a_read_only_project_exports_what_a_writable_one_would(project, tmp_path, monkeypatch, caplog):

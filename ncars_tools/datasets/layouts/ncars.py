@@ -59,7 +59,7 @@ def _own_name(path: str) -> str | None:
 
 def former_names(rows: list[Row]) -> list[str] | None:
     """The names that the samples had in this layout, if all had one."""
-    for column in ("source", "path"):
+    for column in ("path", "source"):
         names = [row.get(column, "").rpartition("/")[2] for row in rows]
         distinct = len(set(zip(map(_folder, rows), names, strict=True))) == len(rows)
         if distinct and all(re.fullmatch(r"obj_\d{6}_td\.dat", name) for name in names):
