@@ -75,18 +75,15 @@ def label_with_replay(folder, recording):
 
 
 def leak(project):
-    """How well crop size and event count predict the label, with the groups taking turns as the test part."""
-    from features.checks import size_only_accuracy
+    """How well trivial statistics predict the label, with the groups taking turns as the test part."""
+    from features.checks import find_shortcuts, trivial_statistics
 
     samples = project.samples()
-    columns = np.array([(*sample.size_wh, sample.events) for sample in samples])
+    rows = ({"width": str(sample.size_wh[0]), "height": str(sample.size_wh[1])} for sample in samples)
+    statistics = trivial_statistics(map(project.sample_events, samples), rows)
     labels = np.array([sample.label == "cars" for sample in samples], int)
-    folds = np.unique([sample.group for sample in samples], return_inverse=True)[1] % 4
-    scores = [
-        size_only_accuracy(columns[folds != k], labels[folds != k], columns[folds == k], labels[folds == k])
-        for k in range(4)
-    ]
-    return f"{labels.sum()} cars, {len(labels) - labels.sum()} backgrounds; size and count give {np.mean(scores):.1%}"
+    found = find_shortcuts(statistics, labels, np.zeros(len(labels), bool), [sample.group for sample in samples])
+    return f"{labels.sum()} cars, {len(labels) - labels.sum()} backgrounds. {found.sentence() if found else ''}"
 
 
 def main():

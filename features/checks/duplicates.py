@@ -43,11 +43,6 @@ class NearDuplicate(NamedTuple):
     likeness: float
 
 
-def find_duplicates(samples: Iterable[Events]) -> list[list[int]]:
-    """Each set of samples with the same events, whatever time they start at. Empty samples are left out."""
-    return same_digests(map(digest, samples))
-
-
 def digest(events: Events) -> tuple[int, int] | None:
     """A value that samples share if they hold the same events, in any order and from any start. None if empty."""
     if not len(events := as_events(events)):
@@ -58,6 +53,7 @@ def digest(events: Events) -> tuple[int, int] | None:
 
 
 def same_digests(digests: Iterable[Hashable]) -> list[list[int]]:
+    """The indices of each set of samples that are copies of each other, given their `digest`s."""
     members = defaultdict(list)
     for index, value in enumerate(digests):
         members[value].append(index)

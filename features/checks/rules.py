@@ -1,18 +1,12 @@
 """Samples that break the protocol's rules."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
 from features.checks.shortcuts import recorded_size
 from ncars_tools.events import Events, extent
 from ncars_tools.protocol import Protocol
-
-
-def violations(samples: Sequence[Events], rows: Sequence[Mapping[str, str]], protocol: Protocol) -> dict[int, str]:
-    """The first rule that each offending sample breaks, by index. `rows` are `Dataset.rows`."""
-    found = {index: violation(events, rows[index], protocol) for index, events in enumerate(samples)}
-    return {index: reason for index, reason in found.items() if reason}
 
 
 def violation(events: Events, row: Mapping[str, str], protocol: Protocol) -> str | None:

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ncars_tools.datasets.groups import group_folds
-from ncars_tools.errors import DatasetError
 from ncars_tools.events import Events, extent
 from ncars_tools.hardware import limit_threads
 
@@ -74,12 +73,6 @@ def recorded_size(row: Mapping[str, str]) -> tuple[int, int] | None:
     """The crop box's width and height in a line of samples.csv, if it has them."""
     width, height = row.get("width", ""), row.get("height", "")
     return (int(width), int(height)) if width.isdecimal() and height.isdecimal() else None
-
-
-def crop_sizes(samples: Sequence[Events], rows: Sequence[Mapping[str, str]]) -> NDArray[np.int64]:
-    """Width and height of each sample: as `Dataset.rows` records them, or else the extent of its events."""
-    sizes = [recorded_size(row) or extent(events) for events, row in zip(samples, rows, strict=True)]
-    return np.array(sizes, np.int64).reshape(-1, 2)
 
 
 def sample_statistics(events: Events, size_wh: tuple[int, int] | None = None) -> tuple[float, ...]:
@@ -149,19 +142,8 @@ def revealing_columns(rows: Sequence[Mapping[str, str]]) -> dict[str, float]:
     return {name: found[name] for name in sorted(found, key=lambda name: -found[name]) if found[name] > least}
 
 
-def size_only_accuracy(
-    train_sizes: ArrayLike, train_labels: ArrayLike, test_sizes: ArrayLike, test_labels: ArrayLike
-) -> float:
-    """Test accuracy of boosted trees that see only `sizes`: a row a sample, width and height first."""
-    labels = np.concatenate([train_labels, test_labels])
-    is_test = np.arange(len(labels)) >= len(np.asarray(train_labels))
-    if is_test.all() or not is_test.any():
-        raise DatasetError("The size-only baseline needs samples in both the training and the test split.")
-    return float(np.mean(size_only_answers(train_sizes, labels[~is_test], test_sizes) == labels[is_test]))
-
-
 def size_only_answers(train_sizes: ArrayLike, train_labels: ArrayLike, test_sizes: ArrayLike) -> NDArray[Any]:
-    """The labels that those trees give to `test_sizes`."""
+    """The labels that boosted trees give to `test_sizes`, if they see only a crop's width and height."""
     sizes, labels = np.concatenate([train_sizes, test_sizes]).astype(np.float64), np.asarray(train_labels)
     with_ratio = np.column_stack([sizes, sizes[:, 0] / np.maximum(sizes[:, 1], 1)])
     return _answers(_boosted_trees, with_ratio[: len(labels)], labels, with_ratio[len(labels) :])
@@ -196,8 +178,8 @@ def _accuracy(classifier: Callable[[int], Any], values: Statistics, targets: NDA
 
 
 def _answers(classifier: Callable[[int], Any], values: Statistics, targets: NDArray[Any], asked: Statistics) -> Any:
-    step = -(-len(targets) // _MOST_TRAINED_ON)
-    values, targets = values[::step], targets[::step]
+    chosen = np.sort(np.random.default_rng(0).permutation(len(targets))[:_MOST_TRAINED_ON])
+    values, targets = values[chosen], targets[chosen]
     if len(np.unique(targets)) == 1:
         return np.repeat(targets[:1], len(asked))
     model = classifier(int(np.clip(len(targets) // 10, 1, 20)))

@@ -4,8 +4,9 @@ import shutil
 import numpy as np
 import pytest
 
-from features.checks import describe, find_duplicates, size_only_accuracy, suspicion, suspicion_from, violations
-from features.checks.duplicates import find_near_duplicates, thumbnail
+from features.checks import describe, suspicion, suspicion_from
+from features.checks.duplicates import digest, find_near_duplicates, same_digests, thumbnail
+from features.checks.rules import violation
 from ncars_tools import Dataset
 from ncars_tools.events import crop, make_events
 from ncars_tools.protocol import Protocol
@@ -21,7 +22,7 @@ def test_duplicates_are_the_same_events_at_any_time_and_in_any_order_of_ties():
     events = listed((0, 1, 1, 0), (5, 2, 2, 1), (5, 3, 3, 1))
     later = listed((100, 1, 1, 0), (105, 3, 3, 1), (105, 2, 2, 1))
     other_polarity = listed((0, 1, 1, 1), (5, 2, 2, 1), (5, 3, 3, 1))
-    assert find_duplicates([events, EMPTY, other_polarity, later, EMPTY, events]) == [[0, 3, 5]]
+    assert same_digests(map(digest, [events, EMPTY, other_polarity, later, EMPTY, events])) == [[0, 3, 5]]
 
 
 def view_of(scene, seed):
@@ -56,15 +57,7 @@ def test_a_second_pass_is_a_near_duplicate_unless_many_others_look_the_same():
 )
 def test_violations(events, size, reason):
     row = dict(zip(["width", "height"], map(str, size), strict=True)) if size else {}
-    assert violations([events], [row], Protocol()).get(0) == reason
-
-
-def test_size_alone_finds_a_leak_and_nothing_else():
-    rng = np.random.default_rng(0)
-    sizes = rng.integers(30, 100, (2000, 2))
-    leaking, fair = sizes[:, 0] > sizes[:, 1], rng.integers(0, 2, 2000)
-    assert size_only_accuracy(sizes[:1000], leaking[:1000], sizes[1000:], leaking[1000:]) > 0.98
-    assert size_only_accuracy(sizes[:1000], fair[:1000], sizes[1000:], fair[1000:]) == pytest.approx(0.5, abs=0.05)
+    assert violation(events, row, Protocol()) == reason
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -4,6 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -80,16 +81,15 @@ class _Drive:
         return next((each.split for each in stretches if each.start_us <= start_us and end_us <= each.end_us), None)
 
     def inherited(self, member: Member, assignments: Mapping[str, Assignment]) -> Assignment | None:
-        """The assignment of a member that mostly repeats a settled one, or that imported samples were cut from."""
+        """On the timeline's clock, that of a member that repeats a settled one, or that imports were cut from."""
         if any(each.start_us < member.end_us and member.start_us < each.end_us for each in self.pinned):
             first, *rest = self.pinned
             return Assignment(first.split, (first.end_us, max(rest[0].start_us, first.end_us)) if rest else None)
         for other in self.timeline.members:
             shared_us = min(member.end_us, other.end_us) - max(member.start_us, other.start_us)
             if other.name in assignments and 2 * shared_us > member.end_us - member.start_us:
-                return Assignment(assignments[other.name].split, assignments[other.name].gap_us).shifted(
-                    other.offset_us
-                )
+                theirs = assignments[other.name].shifted(other.offset_us)
+                return Assignment(theirs.split, theirs.gap_us)
         return None
 
     def settle_objects(self, exported: Mapping[str, str], assignments: Mapping[str, Assignment]) -> None:
@@ -97,9 +97,14 @@ class _Drive:
         votes: dict[int, dict[str, np.ndarray]] = defaultdict(lambda: defaultdict(lambda: np.zeros(4, int)))
         for sample in self.samples:
             if (number := self.objects.of(sample)) is not None and (side := self.side(sample)):
-                in_version_1 = assignments.get(sample.recording, Assignment("")).track_splits.get(sample.track or 0)
-                was_here = sample.track is not None and in_version_1 == side
-                votes[number][side] += (sample.imported, exported.get(sample.sample_id) == side, was_here, 1)
+                assignment = assignments.get(sample.recording)
+                in_version_1 = assignment and sample.track is not None and assignment.track_splits.get(sample.track)
+                votes[number][side] += (
+                    sample.imported,
+                    exported.get(sample.sample_id) == side,
+                    in_version_1 == side,
+                    1,
+                )
         for number, sides in votes.items():
             self.object_splits[number] = max(OTHER, key=lambda side: sides[side].tolist())
 
@@ -109,10 +114,8 @@ class _Drive:
             return Place(None, IN_GAP)
         if number is not None and self.object_splits[number] != side and not sample.imported:
             return Place(None, ACROSS_GAP)
-        group, name = (
-            owner.recording.group_at(t_us - owner.offset_us),
-            "" if number is None else self.objects.names[number],
-        )
+        group = owner.recording.group_at(t_us - owner.offset_us)
+        name = "" if number is None else self.objects.names[number]
         return Place(sample.split if sample.imported else side, "", group, name)
 
 
@@ -149,14 +152,7 @@ class Split:
             if validation and not any(self.assignments[name].by_user for name in drive.stretches):
                 whole = spans.with_validation(whole, spans_us, gap_us(drive.timeline.members))
             for name, own in drive.stretches.items():
-                found[name] = [
-                    Stretch(
-                        each.start_us - drive.members[name].offset_us,
-                        each.end_us - drive.members[name].offset_us,
-                        each.split,
-                    )
-                    for each in spans.within(whole, own)
-                ]
+                found[name] = [each.shifted(-drive.members[name].offset_us) for each in spans.within(whole, own)]
         return found
 
     def lines(self, names: Collection[str]) -> list[str]:
@@ -258,12 +254,8 @@ def _assign(
                 parts.append((drive, part))
     parts.sort(key=lambda part: part[1][0].name)  # so that the order of labelling does not decide between equals
 
-    labels = {
-        label: number
-        for number, label in enumerate(
-            sorted({s.label for samples in (*imported, *(d.samples for d in drives)) for s in samples})
-        )
-    }
+    everything = chain(*imported, *(drive.samples for drive in drives))
+    labels = {label: number for number, label in enumerate(sorted({sample.label for sample in everything}))}
     place_of = {member.name: place for place, (_, members) in enumerate(parts) for member in members}
     lots = [_lot(drive, members, labels, place_of) for drive, members in parts]
     for samples in imported:
@@ -281,14 +273,8 @@ def _lot(drive: _Drive, members: list[Member], labels: Mapping[str, int], place_
     rows = []
     for sample in samples:
         number, borrower = drive.objects.of(sample), None if sample.matched_to in names else sample.matched_to
-        rows.append(
-            (
-                labels[sample.label],
-                *drive.window(sample),
-                -1 if number is None else number,
-                place_of.get(borrower or "", -1),
-            )
-        )
+        lent_to = place_of.get(borrower or "", -1)
+        rows.append((labels[sample.label], *drive.window(sample), -1 if number is None else number, lent_to))
     lot = Lot(*np.array(rows, np.int64).reshape(-1, 5).T)
     if members[0].name in drive.stretches:
         sides = np.array([drive.side(sample) or "" for sample in samples], str)
@@ -304,11 +290,6 @@ def _keep_lent_with_their_cars(samples: list[Sample], places: dict[str, Place]) 
     """A lent background matches another recording's cars. In a split without them it would be a shortcut."""
     held = Counter((each.recording, places[each.sample_id].split) for each in samples if not each.matched_to)
     for sample in samples:
-        split = places[sample.sample_id].split
-        if (
-            sample.matched_to
-            and split
-            and not held[sample.matched_to, split]
-            and held[sample.matched_to, OTHER.get(split)]
-        ):
+        split, borrower = places[sample.sample_id].split, sample.matched_to
+        if borrower and split and not held[borrower, split] and held[borrower, OTHER.get(split)]:
             places[sample.sample_id] = Place(None, LENT_ACROSS)

@@ -21,6 +21,9 @@ class Stretch(NamedTuple):
     end_us: int
     split: str
 
+    def shifted(self, offset_us: int) -> "Stretch":
+        return Stretch(self.start_us + offset_us, self.end_us + offset_us, self.split)
+
 
 def assigned_stretches(assignment: Assignment, start_us: int, end_us: int) -> list[Stretch]:
     """What an assignment makes of a span of time."""
