@@ -150,6 +150,8 @@ def _facts(recording: Recording) -> list[str]:
     run, seconds = recording.run, (recording.start_us / 1e6, recording.end_us / 1e6)
     source = dict(run.frame_source or {"kind": "none"})
     kind = source.pop("kind")
+    if rig := source.pop("rig", None):  # its matrices are no use to a reader
+        source |= {key: rig[key] for key in ("first_frame_us", "drift_ppm", "match") if key in rig}
     details = "".join(f"; {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in source.items())
     facts = [
         f"events: {recording.width} x {recording.height}, from {seconds[0]:,.1f} to {seconds[1]:,.1f} s",

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ncars_tools import align, open_events, read_rig
+from ncars_tools import align, open_events, read_events, read_rig
 from ncars_tools.errors import AlignmentError
 from ncars_tools.gray import frame_source
 from ncars_tools.gray.camera import source
@@ -14,6 +14,7 @@ from ncars_tools.gray.camera.following import clock_jumps
 from ncars_tools.simulation.drive import Drive
 from ncars_tools.simulation.rig import write_video
 from tests.camera.filming import CAMERA, SEED, film, is_right
+from tests.formats.writers import write_dat
 
 
 def test_the_command_aligns_an_awkward_camera_and_its_file_serves_again(ncars, events, tmp_path, monkeypatch):
@@ -44,12 +45,15 @@ def test_the_command_writes_over_no_video_and_no_calibration(ncars, events, tmp_
         assert path.read_bytes() == before
 
 
-def test_images_of_ten_bits_need_no_times(events, tmp_path):
+def test_squeezed_images_of_ten_bits_need_no_times(events, tmp_path):
     camera = replace(CAMERA, fps=9.8)
     for number, (_, image) in enumerate(camera.film(3, SEED)):
-        cv2.imwrite(str(tmp_path / f"{number}.png"), image.astype(np.uint16) * 4)
+        cv2.imwrite(str(tmp_path / f"{number}.png"), cv2.resize(image, (240, 200)).astype(np.uint16) * 4)
     rig = align(events, tmp_path)
-    assert rig.fps * (1 - rig.drift_ppm / 1e6) == pytest.approx(9.8, abs=0.05) and is_right(rig.stretches[0], camera)
+    assert rig.fps * (1 - rig.drift_ppm / 1e6) == pytest.approx(9.8, abs=0.05)
+    assert rig.first_frame_us == pytest.approx(camera.first_frame_us, abs=15_000)
+    video_xy, sensor_xy = camera.geometry().shared_points
+    assert np.median(np.hypot(*(rig.to_sensor((video_xy + 0.5) * (0.75, 1) - 0.5) - sensor_xy).T)) < 0.7
 
 
 @pytest.mark.parametrize(
@@ -65,7 +69,10 @@ def test_dropped_frames_and_a_bump_are_aligned_afresh(events, tmp_path, caplog, 
     assert notice in caplog.text and "left out" in caplog.text
 
 
-def test_a_gap_between_two_files_loses_no_frame(events, tmp_path):
+def test_neither_a_gap_between_two_files_nor_reversed_polarity_loses_a_frame(events, tmp_path):
+    reversed_events = read_events(events)
+    reversed_events["p"] ^= 1
+    events = write_dat(tmp_path / "reversed_td.dat", reversed_events)
     film(tmp_path / "part9.mp4", 2.05)
     film(tmp_path / "part10.mp4", 2.05, first_frame_us=3_500_000)
     taken_us = [frame.taken_us for frame in frame_source(open_events(events), tmp_path).frames()]

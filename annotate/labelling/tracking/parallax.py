@@ -70,9 +70,13 @@ def settled_frame(project: Project, recording: Recording, t_us: int, xyxy: Array
     return frame
 
 
+def _rig(recording: Recording) -> dict[str, Any]:
+    return (recording.run.frame_source or {}).get("rig", {})
+
+
 def _shifts(recording: Recording) -> NDArray[np.int64] | None:
     """The shifts to try, in cells, in order along the line and centred on zero. None without a second camera."""
-    if not (rig := (recording.run.frame_source or {}).get("rig")):
+    if not (rig := _rig(recording)):
         return None
     parallax = np.divide(rig["parallax"], working_cell(recording.sensor_wh))
     if not (reach := np.abs(parallax).max()):
@@ -97,9 +101,9 @@ def _changes(
         lambda: (project.events(recording, *span) for span in spans), recording.sensor_wh, cell, 10_000
     )
     frames = list({frame.t_us: frame for step in steps for frame in step}.values())
-    logs = _log_details(frames, cell)
+    logs, sign = _log_details(frames, cell), -1 if _rig(recording).get("reversed_polarity") else 1
     changes = [
-        (logs[b.t_us] - logs[a.t_us], detail(summer.sums(*span).between(*span)))
+        (logs[b.t_us] - logs[a.t_us], sign * detail(summer.sums(*span).between(*span)))
         for (a, b), span in zip(steps, spans, strict=True)
     ]
     for frame in frames:

@@ -7,7 +7,7 @@ search begins again.
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice, pairwise
 from math import ceil
 
@@ -18,9 +18,17 @@ from numpy.typing import NDArray
 from ncars_tools.errors import AlignmentError
 from ncars_tools.gray.camera.changes import EventSummer, EventSums, Excerpt, working_cell
 from ncars_tools.gray.camera.fitting import Clock, Fit, fit
-from ncars_tools.gray.camera.following import JUMP_STEPS, LEAST_SHARE, MARGIN_STEPS, Follower, clock_runs, frames_of
+from ncars_tools.gray.camera.following import (
+    JUMP_STEPS,
+    LEAST_SHARE,
+    MARGIN_STEPS,
+    Anchor,
+    Follower,
+    clock_runs,
+    frames_of,
+)
 from ncars_tools.gray.camera.footage import Footage, frame_period_us
-from ncars_tools.gray.camera.geometry import Geometry, Size, Warp
+from ncars_tools.gray.camera.geometry import Geometry, Size
 from ncars_tools.gray.camera.matching import Matcher, Matches
 from ncars_tools.gray.camera.rig import Rig, Stretch
 from ncars_tools.gray.camera.search import CELLS_A_SIDE, LEAST_STEPS, Guess, Timeline, has_motion
@@ -50,17 +58,6 @@ _DOUBTFUL_CLOCK_ERROR_US, _USELESS_CLOCK_ERROR_US = 3300, 20_000
 
 class TooLittleToCompareError(AlignmentError):
     """The scene is too still, or the recording or the video is too short, to tell whether they belong together."""
-
-
-@dataclass(frozen=True)
-class _Anchor:
-    """A match that has passed the test on one excerpt."""
-
-    geometry: Geometry
-    clock: Clock
-    least_activity: float
-    share: float
-    is_as_given: bool
 
 
 def find_rig(recording: EventFile, footage: Footage, given: Rig | None = None, fps: float | None = None) -> Rig:
@@ -144,9 +141,10 @@ class _Aligner:
         self._judge(result, stretches)
         self._report(stretches)
         match, made_for = round(float(result.agreeing.mean()), 2), fingerprint(self._recording, self._footage)
-        return Rig(stretches[-1].geometry, tuple(map(self._within_recording, stretches)), self._fps, match, made_for)
+        kept = tuple(map(self._within_recording, stretches))
+        return Rig(kept[-1].geometry, kept, self._fps, match, made_for, reversed_polarity=anchor.sign < 0)
 
-    def _find(self, frames: range, known: Geometry | None, near_us: float | None, most_tries: int) -> _Anchor | None:
+    def _find(self, frames: range, known: Geometry | None, near_us: float | None, most_tries: int) -> Anchor | None:
         """Search for excerpts of these frames, first with the `known` geometry and then with any."""
         timeline = self._timeline
         windows = [
@@ -166,34 +164,38 @@ class _Aligner:
             if not has_motion(excerpt := next(self._excerpts([numbers]))):
                 continue
             self.saw_motion |= timeline.sums.last_us - timeline.sums.first_us > LEAST_STEPS * self._step_us
-            if known:
-                warp = Warp(known, timeline.sums.size_wh, timeline.sums.cell)
-                offset_us = timeline.best_offset(excerpt, warp, expected_us)
-                if offset_us is not None and (anchor := self._test(excerpt, Guess(offset_us, known), known)):
-                    return anchor
+            # Where little moves, a known geometry may be all that tells a shift from a delay, so it is first kept.
+            as_known = timeline.guess_clock(excerpt, known, expected_us) if known else None
+            if as_known and (
+                anchor := self._test(excerpt, as_known, known, True) or self._test(excerpt, as_known, known)
+            ):
+                return anchor
             for guess in timeline.guesses(excerpt, expected_us, most_tries * timeline.sums.tick_us):
                 if anchor := self._test(excerpt, guess, known):
                     return anchor
         return None
 
-    def _test(self, excerpt: Excerpt, guess: Guess, known: Geometry | None) -> _Anchor | None:
-        """Refine a guess, and keep it if enough of what the events show is then found in its place in the video."""
+    def _test(self, excerpt: Excerpt, guess: Guess, known: Geometry | None, keep: bool = False) -> Anchor | None:
+        """Refine a guess, or with `keep` only its clock, and accept it if the events then agree with the video.
+
+        A geometry that comes out all but the same as the `known` one gives way to that.
+        """
         geometry, clock = guess.geometry, Clock(guess.offset_us)
         ends_us, margin_us = excerpt.times_us[[0, -1]], MARGIN_STEPS * self._step_us
         sums = self._summer.sums(clock(ends_us[0]) - margin_us, clock(ends_us[1]) + margin_us)
         for attempt, least_trust in enumerate(_LEAST_TRUST):
             if geometry.coverage < _LEAST_COVERAGE / 4:
                 return None
-            matcher = Matcher(geometry)
+            matcher = Matcher(geometry, guess.sign)
             matches = matcher.match(excerpt, matcher.video_steps(excerpt), sums, clock(excerpt.times_us))
             least_activity = _BUSY_SHARE * np.percentile(matches.activity, 97) if len(matches) else 0
             matches = matches[matches.activity > least_activity]
-            result = fit(matches, geometry, clock)
+            result = fit(matches, geometry, clock, keep_geometry=keep)
             if not attempt and result and result.trust < _FULL_TRUST and len(excerpt.images) > 2 * LEAST_STEPS:
                 # Frames may have been dropped, or the camera bumped, within this very excerpt.
                 for half in excerpt.halves():
                     own = matches[np.isin(matches.video_us, half.middles_us)]
-                    if (better := fit(own, geometry, clock)) and better.trust > result.trust + 0.15:
+                    if (better := fit(own, geometry, clock, keep_geometry=keep)) and better.trust > result.trust + 0.15:
                         excerpt, result, ends_us = half, better, half.times_us[[0, -1]]
             if result is None or result.trust < least_trust:
                 return None
@@ -205,11 +207,11 @@ class _Aligner:
                 share, seen_xy = float(result.agreeing.mean()), matches.video_xy[result.agreeing]
                 if known and geometry.distance(known, seen_xy) < _SAME_GEOMETRY * self._cell:
                     kept = known if any(known.parallax_xy) else replace(known, parallax_xy=geometry.parallax_xy)
-                    return _Anchor(kept, clock, least_activity, share, is_as_given=True)
-                return _Anchor(geometry, clock, least_activity, share, is_as_given=False)
+                    return Anchor(kept, clock, guess.sign, least_activity, share, is_as_given=True)
+                return Anchor(geometry, clock, guess.sign, least_activity, share)
         return None
 
-    def _follow(self, anchor: _Anchor, frames: range) -> tuple[list[Stretch], Fit] | None:
+    def _follow(self, anchor: Anchor, frames: range) -> tuple[list[Stretch], Fit] | None:
         """The stretches of these frames over which the anchor's geometry holds, and the fit to all of them."""
         geometry, clock = anchor.geometry, anchor.clock
         recorded = [steps[self._is_recorded(clock, steps)] for steps in self._steps(frames)]
@@ -220,7 +222,7 @@ class _Aligner:
             if len(steps) > _CHECKPOINT_STEPS // 2
             for start in _spaced(len(steps) - _CHECKPOINT_STEPS - 1, apart)
         ]
-        follower = Follower(self._summer, self._timeline, geometry, clock, anchor.least_activity, anchor.share)
+        follower = Follower(self._summer, self._timeline, anchor)
         excerpts = progress(self._excerpts(windows), "Following", total=len(windows), unit="checkpoint", delay=2)
         checkpoints = [follower.check(excerpt) for excerpt in excerpts]
         runs = clock_runs(checkpoints, self._step_us)

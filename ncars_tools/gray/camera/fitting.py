@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ncars_tools.gray.camera.changes import working_cell
-from ncars_tools.gray.camera.geometry import Geometry, Lens, Points, Size, similarity
+from ncars_tools.gray.camera.geometry import Geometry, Lens, Points, Size, plain_mapping
 from ncars_tools.gray.camera.matching import Matches
 
 LEAST_MATCHES = 20
@@ -155,10 +155,11 @@ class _Problem:
         self._matches, self._start, self._keep = matches, start, keep
         self._cell = working_cell(start.sensor_wh)
         self._parallax = np.array(start.parallax_xy)
-        self._base = similarity(matches.video_xy, matches.sensor_xy)
         # Slopes are taken at the tiles, not at their matches, or shrinking the picture would pass for a better fit.
         tiles, self._tile_of = np.unique(matches.sensor_xy, axis=0, return_inverse=True)
         self._tile_xy = start.to_video(tiles)
+        self._base = plain_mapping(self._tile_xy, tiles)
+        self._squeeze = float(np.divide(*np.linalg.norm(self._base[:2, :2], axis=0)))
         self._middle_us = float(matches.video_us.mean())
         self._origin_us = clock(self._middle_us)
         self._seconds = (matches.video_us - self._middle_us) / 1e6
@@ -216,7 +217,7 @@ class _Problem:
 
             offset_spreads = np.full(len(self._timing) - 1, np.inf)
             spreads = np.r_[list(_SPREADS.values())[: len(self._shape)], offset_spreads, drift_spread, _USUAL_TRAIL, 1]
-            if not self._keep and (slack >= 3 or abs(self._shape[_STRETCH]) > _SQUEEZED):
+            if not self._keep and (slack >= 3 or abs(self._shape[_STRETCH]) + abs(self._squeeze - 1) > _SQUEEZED):
                 spreads[_STRETCH] = 0.2
             unknowns = np.r_[self._shape, self._timing, 0, 0]
             covariance = np.linalg.inv(normal + np.diag(spreads**-2.0 + 1e-6))
@@ -253,13 +254,14 @@ class _Problem:
         sensor_lens = Lens((sensor_focal, sensor_focal), _centre(sensor_wh), (k,))
         change = np.array(
             [
-                [1 + zoom + stretch, shear - turn, shift_x],
-                [shear + turn, 1 + zoom - stretch, shift_y],
+                [1 + zoom, shear - turn, shift_x],
+                [shear + turn, 1 + zoom, shift_y],
                 [tilt_x, tilt_y, 1],
             ]
         )
         homography = sensor_lens.camera_matrix @ change @ np.linalg.inv(sensor_lens.camera_matrix) @ self._base
-        video_lens = Lens((video_focal, video_focal), centre, (k1, k2), "inverse")
+        homography = homography @ [[1 + stretch, 0, -stretch * x], [0, 1 - stretch, stretch * y], [0, 0, 1]]
+        video_lens = Lens((video_focal / self._squeeze, video_focal), centre, (k1, k2), "inverse")
         return Geometry(video_wh, sensor_wh, homography, video_lens, sensor_lens)
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ncars_tools.gray.camera.changes import EventSummer, Excerpt
 from ncars_tools.gray.camera.fitting import LEAST_MATCHES, USUAL_DRIFT, Clock, Slip, slip
-from ncars_tools.gray.camera.geometry import Geometry, Warp
+from ncars_tools.gray.camera.geometry import Geometry
 from ncars_tools.gray.camera.matching import Matcher, Matches
 from ncars_tools.gray.camera.search import Timeline
 
@@ -46,27 +46,32 @@ class Checkpoint:
         return int(self.numbers[len(self.numbers) // 2])
 
 
-class Follower:
-    """Checks excerpts, in order, against a geometry and a clock that hold somewhere among them.
+@dataclass(frozen=True)
+class Anchor:
+    """A match that has passed the test on one excerpt.
 
-    Args:
-        least_activity: Tiles of the events with less than this are left out.
-        usual_share: The share of tiles that agreed where the match was found.
+    Attributes:
+        sign: -1 if the events' polarity is reversed.
+        least_activity: Tiles of the events with less than this were left out.
+        share: How many of the others agreed.
+        is_as_given: Whether the geometry was known before, and is to be kept.
     """
 
-    def __init__(
-        self,
-        summer: EventSummer,
-        timeline: Timeline,
-        geometry: Geometry,
-        clock: Clock,
-        least_activity: float,
-        usual_share: float,
-    ) -> None:
-        self._summer, self._timeline, self._clock = summer, timeline, clock
-        self._matcher = Matcher(geometry)
-        self._coarse = Warp(geometry, timeline.sums.size_wh, timeline.sums.cell)
-        self._least_activity, self._least_share = least_activity, max(LEAST_SHARE, 0.6 * usual_share)
+    geometry: Geometry
+    clock: Clock
+    sign: int
+    least_activity: float
+    share: float
+    is_as_given: bool = False
+
+
+class Follower:
+    """Checks excerpts, in order, against an anchor that lies somewhere among them."""
+
+    def __init__(self, summer: EventSummer, timeline: Timeline, anchor: Anchor) -> None:
+        self._summer, self._timeline, self._clock = summer, timeline, anchor.clock
+        self._matcher = Matcher(anchor.geometry, anchor.sign)
+        self._least_activity, self._least_share = anchor.least_activity, max(LEAST_SHARE, 0.6 * anchor.share)
 
     def check(self, excerpt: Excerpt) -> Checkpoint:
         middle_us = float(excerpt.middles_us.mean())
@@ -75,9 +80,9 @@ class Follower:
         is_quiet = len(matches) < 3 * LEAST_MATCHES
         if found is None and not is_quiet:
             near_us = expected(middle_us) - middle_us
-            offset_us = self._timeline.best_offset(excerpt, self._coarse, near_us, JUMP_STEPS * excerpt.step_us)
-            if offset_us is not None and abs(offset_us - near_us) > excerpt.step_us:
-                matches, clock, found = self._settle(excerpt, expected.later(offset_us - near_us))
+            guess = self._timeline.guess_clock(excerpt, self._matcher.geometry, near_us, JUMP_STEPS * excerpt.step_us)
+            if guess and abs(guess.offset_us - near_us) > excerpt.step_us:
+                matches, clock, found = self._settle(excerpt, expected.later(guess.offset_us - near_us))
         if found is None:
             return Checkpoint(excerpt.numbers, middle_us, matches, None, is_quiet)
         self._clock = clock

@@ -13,6 +13,7 @@ Size = tuple[int, int]
 
 MOST_COEFFICIENTS = {"opencv": 8, "fisheye": 4, "inverse": 2}
 
+_SQUEEZED_FROM = 1.12  # parallax alone can make one axis seem nearly this much longer
 _RADII = np.linspace(0, 8, 4096)  # in focal lengths: up to 83 degrees off the axis
 
 
@@ -176,11 +177,18 @@ def project(homography: NDArray[np.floating], points: Points) -> Points:
     return mapped[:, :2] / mapped[:, 2:]
 
 
-def similarity(source: Points, target: Points) -> NDArray[np.float64]:
-    """The rotation, scale and shift, mirrored or not, that best take `source` to `target`, as a homography."""
+def plain_mapping(source: Points, target: Points) -> NDArray[np.float64]:
+    """The rotation, scale and shift, mirrored or not, that best take `source` to `target`, as a homography.
+
+    The source's two axes get scales of their own only if it has plainly been resized to another shape.
+    """
     source_mean, target_mean = source.mean(axis=0), target.mean(axis=0)
-    left, strengths, right = np.linalg.svd((target - target_mean).T @ (source - source_mean))
-    linear = left @ right * strengths.sum() / ((source - source_mean) ** 2).sum()
+    source, target = source - source_mean, target - target_mean
+    scales = np.linalg.norm(np.linalg.lstsq(source, target)[0], axis=1)
+    if scales.max() < _SQUEEZED_FROM * scales.min() or scales.max() >= 2 * scales.min():
+        scales = np.ones(2)
+    left, strengths, right = np.linalg.svd(target.T @ (source * scales))
+    linear = left @ right * scales * strengths.sum() / ((source * scales) ** 2).sum()
     return np.r_[np.c_[linear, target_mean - linear @ source_mean], [[0, 0, 1]]]
 
 

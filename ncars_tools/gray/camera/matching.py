@@ -62,9 +62,10 @@ class VideoStep(NamedTuple):
 
 
 class Matcher:
-    """Matches excerpts to events, starting from one geometry."""
+    """Matches excerpts to events, starting from one geometry. `sign` is -1 if their polarity is reversed."""
 
-    def __init__(self, geometry: Geometry) -> None:
+    def __init__(self, geometry: Geometry, sign: int) -> None:
+        self._sign = sign
         self.geometry, self._cell = geometry, working_cell(geometry.sensor_wh)
         width, height = (-(-side // self._cell) for side in geometry.sensor_wh)
         self._warp = Warp(geometry, (width, height), self._cell)
@@ -87,7 +88,7 @@ class Matcher:
         """Match an excerpt, with its `video_steps`, whose frames are taken to be at `times_us` of the events."""
         centres, tables = self._centres + _MARGIN, []
         for (change, flow), (start_us, end_us) in zip(video, pairwise(times_us), strict=True):
-            events = _padded(detail(sums.between(start_us, end_us)))
+            events = _padded(detail(sums.between(start_us, end_us)) * self._sign)
             shifts = _best_shifts(_halved(change), _halved(events), centres // 2, 0 * centres, 8, _SEARCH // 2)
             shifts = _best_shifts(change, events, centres, 2 * shifts, _TILE // 2, 2)
             tables.append(_refined(change, events, flow, centres, shifts, _TILE // 2))

@@ -50,6 +50,7 @@ class Rig:
         fps: The frame rate, where the frames have no times of their own.
         match: The share of the events' busy tiles that were found where they should be in the video.
         made_for: A fingerprint of the recording and the video whose clock this is.
+        reversed_polarity: Whether that recording's brighter events go with a darker video.
     """
 
     geometry: Geometry
@@ -57,6 +58,7 @@ class Rig:
     fps: float | None = None
     match: float | None = None
     made_for: str | None = None
+    reversed_polarity: bool = False
 
     @property
     def first_frame_us(self) -> int | None:
@@ -82,6 +84,7 @@ class Rig:
         if self.stretches:
             content |= {"first_frame_us": self.first_frame_us, "drift_ppm": self.drift_ppm}
         content |= {key: value for key in ("fps", "match", "made_for") if (value := getattr(self, key)) is not None}
+        content |= {"reversed_polarity": True} if self.reversed_polarity else {}
         content |= _geometry_as_dict(self.geometry)
         if self.made_for:
             content["stretches"] = [
@@ -191,6 +194,7 @@ class _RigFile(_Mapping):
     fps: Annotated[float, Field(ge=0.1, le=1e5)] | None = None
     match: float | None = None
     made_for: str | None = None
+    reversed_polarity: bool = False
     stretches: list[_StretchTable] = []
 
     def rig(self) -> Rig:
@@ -205,7 +209,7 @@ class _RigFile(_Mapping):
             )
         if not stretches and self.first_frame_us is not None:
             stretches = [Stretch(0, 2**62, self.first_frame_us, self.drift_ppm, geometry)]
-        return Rig(geometry, tuple(stretches), self.fps, self.match, self.made_for)
+        return Rig(geometry, tuple(stretches), self.fps, self.match, self.made_for, self.reversed_polarity)
 
 
 def _geometry_as_dict(geometry: Geometry) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from ncars_tools.gray.camera.changes import Changes, EventSums, Excerpt, band_pass, log_brightness
-from ncars_tools.gray.camera.geometry import Geometry, Points, Size, Warp, pixel_grid, similarity
+from ncars_tools.gray.camera.geometry import Geometry, Points, Size, Warp, pixel_grid, plain_mapping
 
 CELLS_A_SIDE = 26  # on the sensor; a side is the square root of the area
 LEAST_STEPS = 12
@@ -35,19 +35,25 @@ _LEAST_MOTION = 0.01  # in log brightness
 
 @dataclass(frozen=True)
 class Guess:
-    """A rough match: the events' clock is `offset_us` ahead of the video's."""
+    """A rough match: the events' clock is `offset_us` ahead of the video's.
+
+    `sign` is -1 if the events' polarity is the wrong way round, as some cameras and converters store it.
+    """
 
     offset_us: float
     geometry: Geometry
+    sign: int
 
 
 class _Vote(NamedTuple):
-    """The support for the best mapping at one offset, and where the voters lie in the video and on the sensor."""
+    """The support for the best mapping at one offset, each probe's place in both pictures, and which agree."""
 
     votes: float
     offset_us: float
     video_shares: Points
     sensor_cells: Points
+    agree: NDArray[np.bool_]
+    sign: int
 
 
 class Timeline:
@@ -80,7 +86,7 @@ class Timeline:
         tick_us, votes, given_us = self.sums.tick_us, list[_Vote](), list[float]()
         for start in range(0, len(offsets_us), _TRIES_A_BATCH):
             batch = offsets_us[start : start + _TRIES_A_BATCH].tolist()
-            votes += [self._vote(excerpt, levels, offset_us) for offset_us in batch]
+            votes += [vote for us in batch if (vote := self._vote(excerpt, levels, us)).votes >= _LEAST_VOTES]
             self.tries += len(batch)
             enough = _DECISIVE_VOTES if start + len(batch) < len(offsets_us) else _LEAST_VOTES
             for vote in sorted((vote for vote in votes if vote.votes >= enough), key=_support, reverse=True):
@@ -96,12 +102,19 @@ class Timeline:
             if best.votes <= vote.votes:
                 break
             vote = best
-        video = vote.video_shares * self._video_wh - 0.5
-        sensor = (vote.sensor_cells + 0.5) * self.sums.cell - 0.5
-        return Guess(vote.offset_us, Geometry(self._video_wh, self.sensor_wh, similarity(video, sensor)))
+        video, agree = vote.video_shares * self._video_wh - 0.5, vote.agree
+        terms = np.c_[video, np.ones(len(video))]
+        for _ in range(5):  # if the video was resized to another shape, only a band of it has agreed so far
+            misses = terms @ np.linalg.lstsq(terms[agree], vote.sensor_cells[agree])[0] - vote.sensor_cells
+            agree = vote.agree | (np.hypot(*misses.T) < 1.5 * _AGREE_WITHIN_CELLS)
+        mapping = plain_mapping(video[agree], (vote.sensor_cells[agree] + 0.5) * self.sums.cell - 0.5)
+        return Guess(vote.offset_us, Geometry(self._video_wh, self.sensor_wh, mapping), vote.sign)
 
-    def best_offset(self, excerpt: Excerpt, warp: Warp, near_us: float, within_us: float = np.inf) -> float | None:
-        """The offset at which an excerpt fits best, given its `warp` onto these cells. None if they cannot overlap."""
+    def guess_clock(
+        self, excerpt: Excerpt, geometry: Geometry, near_us: float, within_us: float = np.inf
+    ) -> Guess | None:
+        """The best rough match with a known geometry. None if the excerpt cannot overlap the recording."""
+        warp = Warp(geometry, self.sums.size_wh, self.sums.cell)
         offsets_us = self._offsets(excerpt, near_us, within_us)
         if not len(offsets_us):
             return None
@@ -111,7 +124,8 @@ class Timeline:
         first = ticks.min()
         products = self._patterns[first : ticks.max() + 1] @ patterns.T
         scores = (products[ticks - first, np.arange(len(patterns))] * inside).sum(axis=1) / np.sqrt(inside.sum(axis=1))
-        return float(offsets_us[np.argmax(scores)])
+        best = np.argmax(np.abs(scores))
+        return Guess(float(offsets_us[best]), geometry, 1 if scores[best] >= 0 else -1)
 
     def _offsets(self, excerpt: Excerpt, near_us: float, within_us: float) -> NDArray[np.float64]:
         """The offsets that leave enough of the excerpt within the recording."""
@@ -130,22 +144,22 @@ class Timeline:
 
     def _vote(self, excerpt: Excerpt, levels: list["_Level"], offset_us: float) -> _Vote:
         ticks, inside = self._ticks(excerpt, offset_us)
-        best = _Vote(0.0, offset_us, self._probe_xy[:0], self._probe_xy[:0])
+        best = _Vote(0.0, offset_us, self._probe_xy[:0], self._probe_xy[:0], np.zeros(0, bool), 1)
         if inside.sum() < 2:
             return best
         series = _standardised(self._patterns[ticks[inside]][:, self._probes]).T
         steps = np.flatnonzero(inside)
         for level in levels:
             correlations = series @ level.series[steps[0] : steps[-1] + 1]
-            partners = correlations.argmax(axis=1)
-            strengths = correlations[np.arange(len(partners)), partners]
-            order = np.argsort(-strengths)
-            video, sensor = level.cells_xy[partners[order]], self._probe_xy[order]
-            agree = _largest_consensus(video.view(complex)[:, 0], sensor.view(complex)[:, 0])
-            # The strength settles ties between neighbouring offsets.
-            votes = float((0.5 + strengths[order][agree]).sum())
-            if votes > best.votes:
-                best = _Vote(votes, offset_us, (video[agree] + 0.5) / level.size_wh, sensor[agree])
+            for sign, partners in ((1, correlations.argmax(axis=1)), (-1, correlations.argmin(axis=1))):
+                strengths = sign * correlations[np.arange(len(partners)), partners]
+                order = np.argsort(-strengths)
+                video, sensor = level.cells_xy[partners[order]], self._probe_xy[order]
+                agree = _largest_consensus(video.view(complex)[:, 0], sensor.view(complex)[:, 0])
+                # The strength settles ties between neighbouring offsets.
+                votes = float((0.5 + strengths[order][agree]).sum())
+                if votes > best.votes:
+                    best = _Vote(votes, offset_us, (video + 0.5) / level.size_wh, sensor, agree, sign)
         return best
 
 
@@ -199,6 +213,11 @@ def _standardised(series: NDArray[Any]) -> NDArray[Any]:
 
 
 @njit(cache=True, nogil=True)
+def _square(vector: complex) -> float:
+    return vector.real**2 + vector.imag**2
+
+
+@njit(cache=True, nogil=True)
 def _largest_consensus(video: Any, sensor: Any) -> NDArray[np.bool_]:
     """Which pairs of points, given as complex numbers, agree on one similarity with a scale near 1."""
     best, agree = np.zeros(len(video), np.bool_), np.zeros(len(video), np.bool_)
@@ -207,12 +226,12 @@ def _largest_consensus(video: Any, sensor: Any) -> NDArray[np.bool_]:
         for i in range(min(_LEADING_PROBES, len(video))):
             for j in range(i):
                 from_video, from_sensor = points[i] - points[j], sensor[i] - sensor[j]
-                if abs(from_sensor) < 4 or not 0.6 * abs(from_video) < abs(from_sensor) < 1.6 * abs(from_video):
+                if _square(from_sensor) < 16 or not 0.4 < _square(from_video) / _square(from_sensor) < 2.7:
                     continue
                 turn, count = from_sensor / from_video, 0
                 for k in range(len(video)):
                     miss = (points[k] - points[i]) * turn + sensor[i] - sensor[k]
-                    agree[k] = miss.real**2 + miss.imag**2 < _AGREE_WITHIN_CELLS**2
+                    agree[k] = _square(miss) < _AGREE_WITHIN_CELLS**2
                     count += agree[k]
                 if count > most:
                     most, best, agree = count, agree, best

@@ -86,6 +86,10 @@ class CameraFrames(FrameSource):
                 self._check_overlap(given.stretches[0])
             logger.warning("%s could not be checked against the events, and is taken as aligned.", footage.path)
             return given
+        if found.reversed_polarity:
+            logger.warning(
+                "%s: its polarity is reversed. Brighter events go with a darker picture.", self.recording.path
+            )
         return self._keeping_what_holds(found, given) if given else found
 
     def describe(self) -> dict[str, Any]:
