@@ -12,7 +12,7 @@ import numpy as np
 
 from annotate.objects import changes
 from annotate.objects.following import follow
-from annotate.objects.recutting import recut, warm_up
+from annotate.objects.recutting import put_back, recut, warm_up
 from annotate.objects.reviewed import (
     NOT_AN_OBJECT,
     REASONS,
@@ -33,8 +33,10 @@ from annotate.project.edits import (
     StretchMark,
     TrackBoxes,
     append_edits,
+    append_overwritten,
     last_action,
     read_edits,
+    read_overwritten,
     recordings_edited_by,
 )
 from annotate.project.log import Action, Decision, Refusal, action_of_request, append_action, read_actions
@@ -250,7 +252,7 @@ class ObjectEditor:
         self, reviewer: str, kind: Literal["undo", "redo"], *, expected: int | None = None, request: str | None = None
     ) -> Action:
         """Undo or redo the reviewer's last action, and return it. With `expected`, only if that is its id."""
-        with self.transaction():
+        with self._transaction():
             if not (step := action_of_request(self.project, request)):
                 self._ledger.refresh()
                 if not (action := self._ledger.next_to(kind, reviewer)):
@@ -259,26 +261,26 @@ class ObjectEditor:
                     raise Refusal(
                         f"Another tab of yours has saved a step since: {action.summary}. Nothing was changed."
                     )
-                with self.stepping(action.id):
-                    step = append_action(
-                        self.project, reviewer, kind, action.summary, target=action.id, request=request
-                    )
+                before = self._before_step(action.id)
+                step = append_action(self.project, reviewer, kind, action.summary, target=action.id, request=request)
+                for name, scene in before.items():
+                    recording, after = self.project.recording(name), self.scene(name)
+                    if (rows := read_overwritten(self.project, action.id, recording)) is None:
+                        rows = recut(self._ledger, recording, scene, after)
+                    else:
+                        rows = put_back(self._ledger, recording, after, rows)
+                    append_overwritten(self.project, action.id, recording, rows)
             return self._action(self._action(step).target or 0)
 
-    @contextmanager
-    def stepping(self, action: int) -> Iterator[None]:
-        """Surrounds the logging of an undo or a redo, and then cuts the samples afresh if it changed any object."""
-        names = set(recordings_edited_by(self.project, action)) & set(self.project.names())
-        before = {name: self._read(name) for name in names}
-        for reading in before.values():
-            edits = reading.edits
+    def _before_step(self, action: int) -> dict[str, ReviewedScene]:
+        """The scenes that undoing or redoing an action will change, if no later edit builds on them."""
+        scenes = {}
+        for name in set(recordings_edited_by(self.project, action)) & set(self.project.names()):
+            _, edits, scenes[name] = self._read(name)
             keys = {edit.key for edit in edits.objects if edit.action == action}
             if any(e.key in keys and e.action > action and e.action not in edits.undone for e in edits.objects):
                 raise Refusal("Someone has changed that object since, so this step cannot be taken. Edit it instead.")
-        with self.transaction():
-            yield
-            for name, reading in before.items():
-                recut(self._ledger, self.project.recording(name), reading.scene, self.scene(name))
+        return scenes
 
     def edited_by(self, action: Action) -> list[Shown]:
         """The objects that an action made or changed, the one that it was about first."""
@@ -294,7 +296,7 @@ class ObjectEditor:
         return found
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def _transaction(self) -> Iterator[None]:
         """The project's transaction. If it fails, the editor forgets what it read of it."""
         with self._lock:
             written = self.project.db.total_changes
@@ -326,10 +328,10 @@ class ObjectEditor:
             return known
 
     def _save(self, reviewer: str, make_change: Callable[[], _Change], request: str | None) -> Action:
-        with self.transaction():
+        with self._transaction():
             if action := action_of_request(self.project, request):
                 return self._action(action)
-            change = make_change()
+            change, overwritten = make_change(), {}
             decisions: list[Decision] = []
             if not change.objects:
                 raise Refusal("No object was named.")
@@ -339,11 +341,12 @@ class ObjectEditor:
                 _, edits, before = self._read(name)
                 objects[:] = [replace(edit, id=0, action=0) for edit in objects]
                 after = review_scene(before.proposed, replace(edits, objects=(*edits.objects, *objects)))
-                recut(self._ledger, self.project.recording(name), before, after)
+                overwritten[name] = recut(self._ledger, self.project.recording(name), before, after)
                 decisions += self._verdicts_on_samples(name, after, change.seen)
             action = append_action(self.project, reviewer, "decide", change.summary, decisions, request=request)
             for name, objects in change.objects.items():
                 append_edits(self.project, action, self.project.recording(name), objects, change.marks.get(name, ()))
+                append_overwritten(self.project, action, self.project.recording(name), overwritten[name])
             return self._action(action)
 
     def _verdicts_on_samples(self, name: str, scene: ReviewedScene, seen: set[str]) -> Iterator[Decision]:

@@ -10,7 +10,7 @@ from annotate.project import Project, Recording, Sample
 from annotate.project.carrying import replace_proposals
 from annotate.project.decisions import Ledger
 from annotate.project.pieces import PIECE_US
-from annotate.project.samples import rows_of
+from annotate.project.samples import SampleRow, rows_of, write_rows
 from annotate.scene import Role, Scene
 from annotate.settings import FRAME_PERIOD_US
 from ncars_tools.boxes import intersections, iou
@@ -22,16 +22,42 @@ _SHOWS_IOU = 0.3
 _STILL_FITS_IOU = 0.6
 
 
-def recut(ledger: Ledger, recording: Recording, before: ReviewedScene, after: ReviewedScene) -> None:
-    """Bring a recording's samples from one state of its scene to another."""
+def recut(ledger: Ledger, recording: Recording, before: ReviewedScene, after: ReviewedScene) -> list[SampleRow]:
+    """Bring a recording's samples from one state of its scene to another, and return the rows as they were before."""
     spans = []
     for number in after.differences(before):
         old, new = before.object(number), after.object(number)
         if _as_sampled(old) != _as_sampled(new):
             times = np.concatenate([each.boxes["t_us"] for each in (old, new) if each])
             spans.append((int(times.min()) - _MARGIN_US, int(times.max()) + _MARGIN_US + 1, {number}))
+    overwritten = []
     for start_us, end_us, changed in _united(spans):
-        _recut_span(ledger, recording, before, after, changed, (start_us, end_us))
+        rows = rows_of(ledger.project, recording.name, (start_us, end_us))
+        _recut_span(ledger, recording, before, after, changed, (start_us, end_us), rows)
+        overwritten += _differing(rows, rows_of(ledger.project, recording.name, (start_us, end_us)))
+    return overwritten
+
+
+def put_back(ledger: Ledger, recording: Recording, reviewed: ReviewedScene, rows: list[SampleRow]) -> list[SampleRow]:
+    """Make samples what they once were, and return the rows as they were before.
+
+    Cutting afresh would give other backgrounds than a person had in front of them.
+    """
+    if not rows:
+        return []
+    instants, is_clear = [row.sample.box_us for row in rows], staying_test(ledger, recording, reviewed, ())
+    # Someone else may have drawn an object on a background since.
+    rows = [row for row in rows if not row.current or row.sample.label != BACKGROUND or is_clear(row.sample)]
+    overwritten = _differing(rows_of(ledger.project, recording.name, (min(instants), max(instants) + 1)), rows)
+    write_rows(ledger.project, rows)
+    return overwritten
+
+
+def _differing(old: list[SampleRow], new: list[SampleRow]) -> list[SampleRow]:
+    """The old rows of those new ones that differ from them. One that did not exist counts as not current."""
+    was = {row.sample.sample_id: row for row in old}
+    pairs = ((was.get(row.sample.sample_id, row._replace(current=False)), row) for row in new)
+    return [earlier for earlier, row in pairs if earlier != row]
 
 
 def warm_up(project: Project, recording: Recording, reviewed: ReviewedScene) -> None:
@@ -93,13 +119,13 @@ def _recut_span(
     after: ReviewedScene,
     numbers: set[int],
     span_us: tuple[int, int],
+    rows: list[SampleRow],
 ) -> None:
     from annotate.labelling.sampling.proposing import propose  # labelling itself needs `staying_test`
 
     ledger.refresh()
     old, scene = (each.between(span_us[0], span_us[1] - 1) for each in (before, after))
     was, now = _sure_boxes(old, numbers), _sure_boxes(scene, numbers)
-    rows = rows_of(ledger.project, recording.name, span_us)
     # Those that the objects now lie on must go, and those that went for their sake may return.
     touched = {
         sample.sample_id

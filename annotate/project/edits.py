@@ -5,8 +5,8 @@ and what a person judged stays the same when another detector proposes other obj
 """
 
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annotate.project.database import Database
-from annotate.project.records import Recording
+from annotate.project.records import Recording, Sample
+from annotate.project.samples import SampleRow
 
 # An object's boxes in the order of time. One that is not `sure` gives no sample, and a `key` was placed by a person.
 TRACK_DTYPE = np.dtype([("t_us", "<i8"), ("xyxy", "<f4", 4), ("score", "<f4"), ("sure", "?"), ("key", "?")])
@@ -100,6 +101,22 @@ def append_edits(
 def edits_by(database: Database, action: int, recording: str) -> list[ObjectEdit]:
     """The objects of a recording as one action left them, whether or not it is undone."""
     return _object_edits(database, "action = ? AND recording = ?", (action, recording))
+
+
+def append_overwritten(database: Database, action: int, recording: Recording, rows: Sequence[SampleRow]) -> None:
+    """Remember how samples stood before an action, or before its last undo or redo."""
+    content = json.dumps([(asdict(sample), current, drawn) for sample, current, drawn in rows])
+    with database.transaction() as db:
+        db.execute("INSERT INTO overwritten_samples VALUES (NULL, ?, ?, ?)", (action, recording.run.id, content))
+
+
+def read_overwritten(database: Database, action: int, recording: Recording) -> list[SampleRow] | None:
+    """What was last remembered, or None if the recording has had another run since."""
+    query = "SELECT content FROM overwritten_samples WHERE action = ? AND run = ? ORDER BY id DESC LIMIT 1"
+    for (content,) in database.query(query, (action, recording.run.id)):
+        rows = json.loads(content)
+        return [SampleRow(Sample(**values | {"xyxy": tuple(values["xyxy"])}), *rest) for values, *rest in rows]
+    return None
 
 
 def recordings_edited_by(database: Database, action: int) -> list[str]:

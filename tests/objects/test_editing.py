@@ -153,8 +153,7 @@ def test_every_edit_can_be_undone_and_redone(project, editor):
     ]
 
     def state():
-        cars = {(each.sample.crop, each.state) for each in outcomes(project) if each.sample.label == "cars"}
-        return as_stored(project), cars
+        return as_stored(project), set(outcomes(project))
 
     states = [state()] + [edit() and state() for edit in edits]
     for kind, expected in (("undo", states[-2::-1]), ("redo", states[1:])):
@@ -180,3 +179,27 @@ def test_edits_survive_a_redo_that_numbers_and_draws_the_objects_differently(pro
     assert sampled == {20 - CAR, *(number for number, each in found.items() if each.state == "accepted")}
     editor.step("ann", "undo")
     assert editor.scene(NAME).object(1).state == "unjudged" and project.samples(track=1)
+
+
+def test_undo_brings_back_no_background_that_someone_else_has_drawn_on(project, editor):
+    before = set(project.samples(label="background"))
+    editor.delete("ann", shown(GHOST))
+    drawn_on, *others = before - set(project.samples())
+    editor.draw("bob", NAME, drawn_on.box_us, drawn_on.xyxy, "truck")
+    editor.step("ann", "undo")
+    assert drawn_on not in project.samples() and set(others) & set(project.samples())
+
+
+def test_a_box_that_cannot_be_followed_stays_a_single_box(editor):
+    [drawn] = editor.edited_by(editor.draw("ann", NAME, 2_000_000, [300, 100, 304, 240], "cars"))
+    assert len(editor.scene(NAME).object(drawn.number).boxes) == 1
+
+
+def test_marking_complete_leaves_an_object_that_its_samples_rejected(project, editor):
+    judge_samples(project, project.samples(track=GHOST), None)
+    editor.mark_complete("ann", NAME, 0, 4_000_000)
+    assert {each.number: each.state for each in editor.objects_between(NAME, 0, 100_000)} == {
+        CAR: "accepted",
+        GHOST: "rejected",
+        TRUCK: "accepted",
+    }

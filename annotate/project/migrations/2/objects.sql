@@ -30,6 +30,16 @@ CREATE TABLE stretch_marks (
     complete INTEGER NOT NULL
 );
 
+-- The rows of `samples` that an action overwrote, as JSON, so that undoing it can put back the very same. Each undo or
+-- redo of the action adds the rows that it overwrote in turn. They fit only the `run` that was current then.
+CREATE TABLE overwritten_samples (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    action INTEGER NOT NULL REFERENCES actions (id),
+    run INTEGER NOT NULL REFERENCES runs (id),
+    content TEXT NOT NULL
+);
+CREATE INDEX overwritten_samples_by_action ON overwritten_samples (action);
+
 CREATE TRIGGER object_edits_stay BEFORE DELETE ON object_edits BEGIN SELECT RAISE(ABORT, 'append only'); END;
 CREATE TRIGGER object_edits_are_final BEFORE UPDATE ON object_edits BEGIN SELECT RAISE(ABORT, 'append only'); END;
 CREATE TRIGGER stretch_marks_stay BEFORE DELETE ON stretch_marks BEGIN SELECT RAISE(ABORT, 'append only'); END;
