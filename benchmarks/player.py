@@ -11,6 +11,7 @@ import shutil
 import sys
 import time
 from dataclasses import replace
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,8 +22,11 @@ from annotate import Project
 from annotate.objects.editor import ObjectEditor
 from annotate.objects.reviewed import ObjectVerdict, Shown
 from annotate.project.pieces import PIECE_US
+from annotate.review.desk import Desk
+from annotate.review.server.app import create_server
+from annotate.review.server.link import listen
 from annotate.scene import Scene
-from tests.review.driving import LAPTOP, chromium, press, running_review, settle, sign_in
+from tests.review.driving import LAPTOP, chromium, press, settle
 
 PIECES, REPEATS = 3, 800
 LOOP_US = PIECES * PIECE_US
@@ -129,19 +133,27 @@ def measure(page, server):
     print(f"playing at 3 x   {1e3 * shown / elapsed_ms:.1f} frames a second; server {each_ms:.1f} ms a frame")
 
 
+def serve(folder, listener):
+    """As `ncars review` does, but without the classifier that orders the grid, which has a process of its own."""
+    create_server(Desk(Project(folder)), "token").run([listener])
+
+
 def main(folder):
     with TemporaryDirectory() as scratch:
         project = Project(shutil.copytree(folder, Path(scratch, "project")))
-        name = lengthen(project)
-        with running_review(project.folder) as (process, link), chromium() as browser:
+        name, listener = lengthen(project), listen("127.0.0.1", 0)
+        process = get_context("spawn").Process(target=serve, args=(project.folder, listener), daemon=True)
+        process.start()
+        with chromium() as browser:
             page, server = browser.new_page(viewport=LAPTOP), psutil.Process(process.pid)
             page.set_default_timeout(300_000)
-            sign_in(page, link, "timer")
-            page.goto(f"{link}player/?recording={name}")
+            page.add_init_script("localStorage.setItem('reviewer', 'timer')")
+            page.goto(f"http://127.0.0.1:{listener.getsockname()[1]}/token/player/?recording={name}")
             settle(page)
-            while server.cpu_percent(1) > 2:  # the queue's classifier learns in the background
+            while server.cpu_percent(2) > 1:  # it is getting ready for the first edit
                 pass
             measure(page, server)
+        process.kill()
 
 
 if __name__ == "__main__":
