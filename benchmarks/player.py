@@ -109,7 +109,8 @@ def measure(page, server):
         go_to(t_us, "jump")
         box = page.evaluate(
             """import('./state.js').then(m => m.boxesNow().filter(each => each.sure && !m.isFaint(each.object))
-                .map(({ object, xyxy }) => ({ number: object.number, xyxy })).sort((a, b) => b.xyxy[3] - a.xyxy[3])[1])"""
+                .map(({ object, xyxy }) => ({ number: object.number, xyxy }))
+                .sort((a, b) => b.xyxy[3] - a.xyxy[3])[1])"""
         )
         page.evaluate("number => import('./state.js').then(m => m.select(number))", box["number"])
         press(page, "b", "ArrowLeft", "Shift+ArrowDown")

@@ -30,6 +30,8 @@ class ForStretch(ForRecording):
     t_us: Instant
     reach_us: int = Field(ge=0, le=_LONGEST_STRETCH_US // 2)
     known: str | None = None
+    doubtful: bool = False
+    selected: Number | None = None
 
 
 class ForNext(ForRecording):
@@ -105,8 +107,9 @@ def _reading_routes(desk: Desk) -> APIRouter:
     def stretch(ask: ForStretch) -> JSONResponse:
         if ask.known == showing.version(project):
             return JSONResponse(None)
-        recording, ends_us = showing.opened_recording(project, ask.recording), (-ask.reach_us, ask.reach_us)
-        return JSONResponse(showing.stretch(desk, ask.reviewer, recording, *(ask.t_us + each for each in ends_us)))
+        recording = showing.opened_recording(project, ask.recording)
+        span_us = ask.t_us - ask.reach_us, ask.t_us + ask.reach_us
+        return JSONResponse(showing.stretch(desk, ask.reviewer, recording, *span_us, ask.doubtful, ask.selected))
 
     @routes.post("/next")
     def next_unjudged(ask: ForNext) -> JSONResponse:

@@ -51,10 +51,16 @@ def version(project: Project) -> str:
     return f"{project.revision}/{last_action(project)}"
 
 
-def stretch(desk: Desk, reviewer: str, recording: Recording, first_us: int, last_us: int) -> Json:
-    """The objects from `first_us` to `last_us` with their boxes there, and what the reviewer can undo and redo."""
+def stretch(
+    desk: Desk, reviewer: str, recording: Recording, first_us: int, last_us: int, doubtful: bool, selected: int | None
+) -> Json:
+    """The objects from `first_us` to `last_us` with their boxes there, and what the reviewer can undo and redo.
+
+    Doubtful objects are many, so they come only on request, but for the selected one.
+    """
     with desk.current():
         found = desk.objects.objects_between(recording.name, first_us, last_us)
+        found = [each for each in found if doubtful or not each.doubtful or each.number == selected]
         steps = {kind: desk.ledger.next_to(kind, reviewer) for kind in ("undo", "redo")}  # type: ignore[arg-type]
         return {
             "version": version(desk.project),

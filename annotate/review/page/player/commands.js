@@ -3,7 +3,7 @@
 import { $, el } from "../shared/dom.js";
 import { ifIdle, inTurn } from "../shared/turns.js";
 import * as editing from "./editing.js";
-import { pause, play, seek, show, stepBy } from "./playing.js";
+import { fetchObjects, pause, play, seek, show, stepBy } from "./playing.js";
 import { zoomBy } from "./stage.js";
 import { changed, now, selectedObject, state } from "./state.js";
 
@@ -29,8 +29,15 @@ function cycleView() {
   inTurn(() => show(state.place));
 }
 
-/** @param {() => Partial<typeof state>} values */
-const setting = (values) => () => Object.assign(state, values()) && changed();
+function toggleFaint() {
+  state.showsFaint = !state.showsFaint;
+  inTurn(() => fetchObjects(now()));
+}
+
+function markStart() {
+  state.markedFrom = now();
+  changed();
+}
 
 /** Each has its keys, what it does, and for the help the keys' names and a description. @type {Record<string, [string[], Act, string?, string?]>} */
 const COMMANDS = {
@@ -48,7 +55,7 @@ const COMMANDS = {
   zoomOut: [["-"], () => zoomBy(1 / 1.5)],
   zoomOff: [["0"], () => zoomBy(0)],
   cycleView: [["v"], cycleView, "V", "frames, events or both"],
-  toggleFaint: [["d"], setting(() => ({ showsFaint: !state.showsFaint })), "D", "show doubtful and rejected objects"],
+  toggleFaint: [["d"], toggleFaint, "D", "show doubtful and rejected objects"],
   accept: [["a"], edit(editing.accept), "A", "accept the object, a doubtful one too"],
   classify: [
     [..."123456789"],
@@ -81,7 +88,7 @@ const COMMANDS = {
   endHere: [["]"], edit(() => editing.onSelected("shorten", { last_us: now() }))],
   split: [["s"], edit(() => editing.onSelected("split", { t_us: now() })), "S", "from here on it is another object"],
   join: [["j"], edit(editing.beginJoin), "J", "join it with another"],
-  markStart: [["i"], setting(() => ({ markedFrom: now() })), "I", "begin a stretch here"],
+  markStart: [["i"], markStart, "I", "begin a stretch here"],
   markComplete: [
     ["o"],
     edit((event) => editing.mark(!event.shiftKey)),

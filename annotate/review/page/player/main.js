@@ -7,7 +7,7 @@ import "./commands.js";
 import { showPanel, showRecording } from "./panel.js";
 import { fetchObjects, open } from "./playing.js";
 import { drawStage, zoomBy } from "./stage.js";
-import { now, select, state } from "./state.js";
+import { now, state } from "./state.js";
 import { drawTimeline } from "./timeline.js";
 
 const HEARTBEAT_MS = 2000;
@@ -30,12 +30,15 @@ addEventListener("beforeunload", (event) => (session.saving || state.draft) && e
 async function start() {
   const asked = new URLSearchParams(location.search);
   try {
-    await open(asked.get("recording"), Number(asked.get("t")) || 0);
+    await open(
+      asked.get("recording"),
+      Number(asked.get("t")) || 0,
+      asked.has("object") ? Number(asked.get("object")) : null,
+    );
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
-    return Object.assign($("#trouble"), { hidden: false, textContent: error.message });
+    Object.assign($("#trouble"), { hidden: false, textContent: error.message });
   }
-  if (asked.has("object")) select(Number(asked.get("object")));
 }
 
 /** Show what others have saved, and keep the address such that reloading comes back to this instant. */

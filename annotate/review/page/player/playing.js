@@ -23,15 +23,15 @@ let plays = 0;
 
 /**
  * Open a recording, or the first, at the instant nearest to `t_us`.
- * @param {string | null} name @param {number} t_us
+ * @param {string | null} name @param {number} t_us @param {number | null} selected
  */
-export async function open(name, t_us) {
+export async function open(name, t_us, selected = null) {
   pause();
   const recording = await ask("player/overview", { recording: name });
   if (!recording.instants.length) throw new Refused(`${recording.name} has no labelled instant.`);
   const layers = recording.has_frames ? ["frames", "events"] : ["events"];
   Object.assign(state, { recording, layers, drawing: recording.classes[0], stretch: null, pictures: {}, place: 0 });
-  Object.assign(state, { selected: null, draft: null, joining: null, markedFrom: null });
+  Object.assign(state, { selected, draft: null, joining: null, markedFrom: null });
   dispatchEvent(new Event("opened"));
   await show(nearest(recording.instants, t_us));
 }
@@ -43,8 +43,15 @@ export async function open(name, t_us) {
 export async function fetchObjects(t_us, ifChanged = false) {
   const [{ recording }, number] = [state, ++asked];
   const known = ifChanged ? state.stretch?.version : null;
+  const wishes = { doubtful: state.showsFaint, selected: state.selected };
   /** @type {Stretch | null} */
-  const stretch = await ask("player/stretch", { recording: recording.name, t_us, reach_us: REACH_US, known });
+  const stretch = await ask("player/stretch", {
+    recording: recording.name,
+    t_us,
+    reach_us: REACH_US,
+    known,
+    ...wishes,
+  });
   if (!stretch || recording !== state.recording || number < answered) return;
   answered = number;
   if (stretch.run === recording.run) state.stretch = stretch;

@@ -61,7 +61,8 @@ export function drawStage() {
       const faint = isFaint(object) || !sure;
       context.globalAlpha = selected ? (state.draft?.of ? 0.4 : 1) : faint ? 0.6 : 0.9;
       outline(context, rectangle(xyxy), look.colour, selected ? 2.5 : 1.5, faint);
-      const caption = `${key ? "◆ " : ""}${look.sign}${selected ? `${object.name} ` : ""}${object.number}`;
+      const named = selected || object.name !== state.recording.classes[0];
+      const caption = `${key ? "◆ " : ""}${look.sign}${named ? `${object.name} ` : ""}${object.number}`;
       if (selected || (!faint && layer === state.layers[0])) tag(context, rectangle(xyxy), caption, look.colour);
     }
     context.globalAlpha = 1;

@@ -16,7 +16,7 @@ export const state = {
   drawing: "",
   joining: /** @type {SceneObject | null} */ (null),
   markedFrom: /** @type {number | null} */ (null),
-  showsFaint: true,
+  showsFaint: false,
 };
 
 export const changed = () => dispatchEvent(new Event("changed"));
