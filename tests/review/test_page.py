@@ -396,7 +396,8 @@ def test_an_imported_dataset_with_many_classes_and_no_frames(visit, served, tmp_
     served.folder = tmp_path / "imported"
     served.start()
     page = visit()
-    assert (page.locator("#grid .clip").count(), page.locator("#grid .gray").count()) == (12, 0)
+    assert (page.locator("#grid .clip").count(), page.locator("#grid .gray").count()) == (12, 12)
+    assert page.locator("#grid .aside").all_inner_texts() == ["reconstructed"] * 12
     press(page, "l")
     page.select_option(".tools select", "class11")
     settle(page)

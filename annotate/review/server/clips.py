@@ -11,6 +11,7 @@ from annotate.project import Project, Recording, Sample
 from annotate.review.queue.objects import ObjectViews
 from ncars_tools.events import Events, crop
 from ncars_tools.protocol import CropBox
+from ncars_tools.streams.sensor import MAX_SIDE
 
 SLICES = 16
 
@@ -43,7 +44,7 @@ def pack_clip(events: Events, size_wh: tuple[int, int], start_us: int, span_us: 
 
 @lru_cache(512)
 def sample_pictures(project: Project, revision: int | None, sample: Sample) -> dict[str, Any]:
-    """A sample's clip and, if it comes from a recording, its gray crop with a byte for each pixel.
+    """A sample's clip and its gray crop, with a byte for each pixel. An imported one's is made from its events.
 
     The project's `revision` tells kept pictures from those of a later run, which may have other frames.
     """
@@ -51,7 +52,8 @@ def sample_pictures(project: Project, revision: int | None, sample: Sample) -> d
     if sample.imported:
         first_us, last_us = map(int, events["t"][[0, -1]]) if len(events) else (0, 0)
         size_wh = (max(sample.size_wh[0], 1), max(sample.size_wh[1], 1))
-        return {"clip": pack_clip(events, size_wh, first_us, last_us + 1 - first_us, _TILE_SIDE), "gray": None}
+        clip = pack_clip(events, size_wh, first_us, last_us + 1 - first_us, _TILE_SIDE)
+        return {"clip": clip, "gray": _reconstructed(events, size_wh)}
     frame = project.frame(project.recording(sample.recording), sample.box_us)
     return {
         "clip": pack_clip(events, sample.size_wh, sample.start_us, sample.end_us - sample.start_us, _TILE_SIDE),
@@ -91,6 +93,16 @@ def scene_pictures(project: Project, recording: Recording, box_us: int) -> dict[
         "clip": pack_clip(events, (width, height), start_us, protocol.window_us, 640),
         "gray": None if frame is None else _gray(frame),
     }
+
+
+def _reconstructed(events: Events, size_wh: tuple[int, int]) -> dict[str, Any] | None:
+    """The picture that a sample's own events give. Audio channels and the like, in a single row, have none."""
+    if min(size_wh) == 1 or max(size_wh) > MAX_SIDE:
+        return None
+    from ncars_tools.gray.reconstruction import reconstruct
+
+    step = max(max(size_wh) // _TILE_SIDE, 1)
+    return _gray(reconstruct(events, size_wh)[::step, ::step]) | {"reconstructed": True}
 
 
 def _whole_pixels(xyxy: NDArray[np.floating], sensor_wh: tuple[int, int]) -> CropBox:

@@ -235,8 +235,9 @@ function showSample() {
 }
 
 function showScene() {
+  const grayTitle = (scene ?? tile).gray?.reconstructed ? "Reconstructed from the events" : "Gray frame";
   const figures = canvases(scene ?? tile).map((canvas) => {
-    const caption = el("figcaption", {}, canvas.className === "gray" ? "Gray frame" : "Events");
+    const caption = el("figcaption", {}, canvas.className === "gray" ? grayTitle : "Events");
     return el("figure", {}, canvas, scene && boxOverlay(scene.size, editor), caption);
   });
   $("#scene").replaceChildren(...figures);

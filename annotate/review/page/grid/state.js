@@ -39,7 +39,7 @@ export function choices() {
 
 export function pageSize() {
   const chosen = Number(localStorage.getItem(onObjects() ? "objects on a page" : "samples on a page"));
-  const roomy = !state.status.has_scenes || (innerWidth >= 1800 && innerHeight >= 900);
+  const roomy = innerWidth >= 1800 && innerHeight >= 900;
   return chosen || (roomy ? 48 : 24) / (onObjects() ? 2 : 1);
 }
 

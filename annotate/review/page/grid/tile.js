@@ -74,6 +74,7 @@ export function tileElement(tile, aside) {
     sign && el("span", { className: "state" }, sign),
     note && el("span", { className: isDisputed ? "verdicts" : "flag" }, note),
     aside && el("span", { className: "aside" }, aside),
+    tile.kind === "sample" && tile.gray?.reconstructed && el("span", { className: "aside" }, "reconstructed"),
   );
   const pictures = el(
     "div",
