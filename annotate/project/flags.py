@@ -19,6 +19,7 @@ FLAGS = (
     "stale gray",
     "few events",
     "hot pixels",
+    "box off its events",
 )
 
 
@@ -47,6 +48,7 @@ def flagger(project: Project) -> Callable[[Sample], tuple[str, ...]]:
             (sample.stale or 0) > 0.5,
             sample.events < few_events,
             (sample.hot_share or 0) > 0.25,
+            (sample.misfit or 0) > 0.7,
         )
         return tuple(flag for flag, holds in zip(FLAGS[2:], raised, strict=True) if holds) if any(raised) else ()
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from annotate.labelling import Drive, label
-from annotate.labelling.tracking.parallax import settled_frame, steadiest_shifts
+from annotate.labelling.tracking.parallax import boxes_in_frame, settled_frame, steadiest_shifts
 from ncars_tools import open_events
 from ncars_tools.gray.camera.alignment import fingerprint
 from ncars_tools.gray.camera.footage import Footage
@@ -74,6 +74,8 @@ def test_the_gray_crop_shows_the_same_place_as_the_events(project):
     left = block_left(800_000)
     frame = settled_frame(project, project.recording("a"), 800_000, (left, 30, left + 80, 90))
     assert np.flatnonzero(frame[60] > 160)[[0, -1]] == pytest.approx([left, left + 79], abs=1)
+    [box] = boxes_in_frame(project, project.recording("a"), 800_000, np.array([[left, 30, left + 80, 90]]))
+    assert box == pytest.approx([left + PARALLAX, 30, left + PARALLAX + 80, 90], abs=1)
 
 
 def test_a_track_ignores_one_frames_whim_and_a_lone_box_does_not():

@@ -17,6 +17,7 @@ from tests.review.projects import add_copy, as_proposed, learn, outcome_of, samp
         ("cars", {"score_spread": 0.3}, "unsteady score"),
         ("cars", {"stale": 0.8}, "stale gray"),
         ("cars", {"events": 520}, "few events"),
+        ("cars", {"misfit": 0.9}, "box off its events"),
         ("background", {"hot_share": 0.5}, "hot pixels"),
         ("background", {"vehicle_gap": 2}, "vehicle nearby"),
     ],

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from annotate.export.detection.contents import Contents, Part, Rows, rows_at
+from annotate.labelling.tracking.parallax import boxes_in_frame
 from annotate.project import Project
 from annotate.settings import FRAME_PERIOD_US
 from ncars_tools.datasets.output import Output
@@ -59,6 +60,7 @@ def _write_frames(output: Output, project: Project, part: Part, stem: str) -> It
         if (rows := rows_at(part, stored.taken_us, FRAME_PERIOD_US)) is None:
             rows = part.between(t_us, t_us + 1).rows
         rows, size_wh, last = rows.copy(), Image.open(io.BytesIO(stored.jpeg)).size, stored.jpeg
+        rows["xyxy"] = boxes_in_frame(project, part.recording, t_us, rows["xyxy"])
         rows["xyxy"] *= np.divide(size_wh * 2, part.recording.sensor_wh * 2)
         output.write(path := f"images/{part.stretch.split}/{stem}_{t_us:012d}.jpg", stored.jpeg)
         yield Frame(path, part, t_us, size_wh, rows)

@@ -49,25 +49,38 @@ def settle_on_events(project: Project, recording: Recording, objects: Objects, j
     order = np.argsort(objects["track"], kind="stable")
     chosen = steadiest_shifts(_evidence(scores[order]), objects["track"][order], _COST_OF_MOVING)[np.argsort(order)]
     objects["misfit"] = np.nan_to_num(1 - scores[np.arange(len(objects)), chosen]).clip(0, 1)
-    boxes, border = objects["xyxy"], _AT_BORDER * recording.width
-    # An object that the picture's edge cuts off goes on beyond it.
-    is_cut = np.c_[boxes[:, :2] < border, boxes[:, 2:] > np.subtract(recording.sensor_wh, border)]
-    moved = clip_boxes(boxes + np.tile(shifts[chosen] * cell, 2) * ~is_cut, recording.sensor_wh)
-    objects["xyxy"] = np.where((moved[:, 2:] > moved[:, :2]).all(axis=1)[:, None], moved, boxes)
+    objects["xyxy"] = _moved(objects["xyxy"], shifts[chosen] * cell, recording)
 
 
 def settled_frame(project: Project, recording: Recording, t_us: int, xyxy: ArrayLike) -> NDArray[np.uint8] | None:
     """The gray frame nearest to `t_us`, moved so that within `xyxy` it shows the same place as the events."""
-    frame, shifts, cell = project.frame(recording, t_us), _shifts(recording), working_cell(recording.sensor_wh)
-    if frame is None or shifts is None or len(shifts) == 1:
+    frame, [shift] = project.frame(recording, t_us), _parallaxes(project, recording, t_us, np.reshape(xyxy, (1, 4)))
+    if frame is None or not shift.any():
         return frame
-    for _, video, events in _changes(
-        project, recording, t_us - FRAME_PERIOD_US // 2 + 1, t_us + FRAME_PERIOD_US // 2 + 1
-    ):
-        scores = _correlations(events, video, _insides(np.reshape(xyxy, (1, 4)), cell), -shifts)
-        moving = np.c_[np.eye(2), shifts[_evidence(scores).argmax()] * cell]
-        return cv2.warpAffine(frame, moving, recording.sensor_wh, borderMode=cv2.BORDER_REPLICATE)
-    return frame
+    return cv2.warpAffine(frame, np.c_[np.eye(2), shift], recording.sensor_wh, borderMode=cv2.BORDER_REPLICATE)
+
+
+def boxes_in_frame(project: Project, recording: Recording, t_us: int, xyxy: NDArray[Any]) -> NDArray[Any]:
+    """Where boxes that lie on the events lie in the frame nearest to `t_us`."""
+    shifts = _parallaxes(project, recording, t_us, xyxy)
+    return _moved(xyxy, -shifts, recording) if shifts.any() else xyxy
+
+
+def _parallaxes(project: Project, recording: Recording, t_us: int, xyxy: NDArray[Any]) -> NDArray[np.int64]:
+    """For each box on the events, the shift in pixels that takes its content from the nearest frame to there."""
+    shifts, cell, start_us = _shifts(recording), working_cell(recording.sensor_wh), t_us - FRAME_PERIOD_US // 2 + 1
+    if shifts is not None and len(shifts) > 1 and len(xyxy):
+        for _, video, events in _changes(project, recording, start_us, start_us + FRAME_PERIOD_US):
+            return shifts[_evidence(_correlations(events, video, _insides(xyxy, cell), -shifts)).argmax(axis=1)] * cell
+    return np.zeros((len(xyxy), 2), np.int64)
+
+
+def _moved(xyxy: NDArray[Any], shifts: NDArray[np.int64], recording: Recording) -> NDArray[Any]:
+    """An object that the picture's edge cuts off goes on beyond it, so that side of its box stays."""
+    border = _AT_BORDER * recording.width
+    is_cut = np.c_[xyxy[:, :2] < border, xyxy[:, 2:] > np.subtract(recording.sensor_wh, border)]
+    moved = clip_boxes(xyxy + np.tile(shifts, 2) * ~is_cut, recording.sensor_wh)
+    return np.where((moved[:, 2:] > moved[:, :2]).all(axis=1)[:, None], moved, xyxy)
 
 
 def _rig(recording: Recording) -> dict[str, Any]:

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 FEATURES_FOLDER = "features"
 USUAL_SUSPICION = 0.02  # of a sample that the classifier has not judged
 
-_MEASURED = np.array([FLAG_BITS[flag] for flag in FLAGS if flag not in (TOUCHED, DISAGREES)], np.uint8)
+_MEASURED = np.array([FLAG_BITS[flag] for flag in FLAGS if flag not in (TOUCHED, DISAGREES)], np.uint16)
 # Log odds of an error before any decision: a constant, the classifier's own log odds, 1 - score, and each flag.
 PRIOR = np.array([0.0, 1.0, 1.0, *[1.0] * len(_MEASURED)])
 _PRIOR_PRECISION = np.array([0.1, 10.0, 1.0, *[0.5] * len(_MEASURED)])

@@ -29,11 +29,11 @@ class Ordering:
         self._odds = np.zeros(0)
         self._learning = False
 
-    def flags(self) -> NDArray[np.uint8]:
+    def flags(self) -> NDArray[np.uint16]:
         """Each row's flags as bits. Those of a sample that was seen stay as they were then."""
         rows = self.table.rows
         disagrees = (self._suspicions() > 0.5) & ~rows["seen"]
-        return rows["flags"] | disagrees * np.uint8(FLAG_BITS[DISAGREES])
+        return rows["flags"] | disagrees * np.uint16(FLAG_BITS[DISAGREES])
 
     def odds(self) -> NDArray[np.float64]:
         """Each row's log odds of being wrong. A background that a new box touches comes before all others."""

@@ -20,7 +20,7 @@ _ROW = np.dtype(
         ("seen", "?"),
         ("relabelled", "?"),
         ("carried", "?"),
-        ("flags", "u1"),
+        ("flags", "u2"),
         ("label", "i4"),
         ("proposed_label", "i4"),
         ("recording", "i4"),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from annotate.labelling.tracking.parallax import settled_frame
 from annotate.project import Project, Recording, Sample
 from annotate.review.queue.objects import ObjectViews
 from ncars_tools.events import Events, crop
@@ -54,7 +55,7 @@ def sample_pictures(project: Project, revision: int | None, sample: Sample) -> d
         size_wh = (max(sample.size_wh[0], 1), max(sample.size_wh[1], 1))
         clip = pack_clip(events, size_wh, first_us, last_us + 1 - first_us, _TILE_SIDE)
         return {"clip": clip, "gray": _reconstructed(events, size_wh)}
-    frame = project.frame(project.recording(sample.recording), sample.box_us)
+    frame = settled_frame(project, project.recording(sample.recording), sample.box_us, sample.xyxy)
     return {
         "clip": pack_clip(events, sample.size_wh, sample.start_us, sample.end_us - sample.start_us, _TILE_SIDE),
         "gray": None if frame is None else _gray_crop(frame, sample.xyxy, _MARGIN, _TILE_RATIO),
@@ -76,7 +77,7 @@ def object_pictures(project: Project, recording: Recording, views: ObjectViews) 
     places = [(int(box["t_us"]), _whole_pixels(box["xyxy"], recording.sensor_wh)) for box in views.boxes]
     pictures = []
     for (t_us, xyxy), ratio in zip(places, (_CLEAREST_RATIO, *[_SMALL_VIEW_RATIO] * 3), strict=True):
-        frame = project.frame(recording, t_us)
+        frame = settled_frame(project, recording, t_us, xyxy)
         margin = max(_OBJECT_MARGIN, round(_OBJECT_MARGIN_SHARE * (xyxy[3] - xyxy[1])))
         pictures.append(clip(t_us, xyxy) if frame is None else _gray_crop(frame, xyxy, margin, ratio))
     own = views.sample and sample_pictures(project, project.revision, views.sample)["clip"]
