@@ -32,7 +32,7 @@ class Tracks:
     likely_share: Final = 0.65  # enough to hide another car, or to make a hard background
     held_share: Final = 0.4  # a track that is certain somewhere stays sure down to here
     certain_share: Final = 1.1  # a track that pools to this anywhere is certain
-    emphatic_share: Final = 0.7  # of the way from the sure score to 1
+    emphatic_share: Final = 0.8  # of the way from the sure score to 1
     emphatic_count: Final = 3  # so many such detections make a track certain too, if it comes near the sure score
     near_share: Final = 0.85  # such a track is an object, but gives samples only if it reaches the sure score too
     car_ratio: Final = 1.5  # width to height of a car seen from a corner, as one parked behind another is
