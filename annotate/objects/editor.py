@@ -26,7 +26,7 @@ from annotate.objects.reviewed import (
 )
 from annotate.objects.tracks import at_instants
 from annotate.project import Project, Recording
-from annotate.project.decisions import Ledger
+from annotate.project.decisions import Ledger, Outcome
 from annotate.project.edits import (
     Edits,
     ObjectEdit,
@@ -38,9 +38,9 @@ from annotate.project.edits import (
     read_edits,
     read_overwritten,
     recordings_edited_by,
+    tracked_samples,
 )
 from annotate.project.log import Action, Decision, Refusal, action_of_request, append_action, read_actions
-from annotate.project.samples import rows_of
 from annotate.scene import MOVER_NAME
 from annotate.settings import FRAME_PERIOD_US
 from ncars_tools.boxes import clip_boxes, sizes
@@ -82,17 +82,16 @@ class ObjectEditor:
         """A recording's scene as it now stands, without the verdicts that its samples imply."""
         return self._read(name).scene
 
-    def objects_between(self, name: str, first_us: int, last_us: int) -> list[SceneObject]:
+    def objects_between(self, name: str, first_us: int, last_us: int, doubtful: bool = True) -> list[SceneObject]:
         """The objects that have a box in a span, both ends included, with the verdicts that their samples imply."""
         with self._lock:
             scene, outcomes = self.scene(name), defaultdict(list)
-            if not (found := scene.objects_between(first_us, last_us)):
+            if not (found := scene.objects_between(first_us, last_us, doubtful)):
                 return []
             self._ledger.refresh()
             times = np.concatenate([each.boxes["t_us"] for each in found])
-            for row in rows_of(self.project, name, (int(times.min()), int(times.max()) + 1)):
-                if outcome := self._ledger.outcomes.get(row.sample.sample_id):
-                    outcomes[outcome.sample.track].append(outcome)
+            for outcome in self._outcomes_between(name, int(times.min()), int(times.max())):
+                outcomes[outcome.sample.track].append(outcome)
             return [with_implied_verdict(each, outcomes[each.number]) for each in found]
 
     def prepare(self, name: str) -> None:
@@ -239,7 +238,7 @@ class ObjectEditor:
                 raise Refusal("This stretch holds no labelled instant.")
             edits = [
                 changes.accepted(each)
-                for each in (self.objects_between(recording, start_us, end_us - 1) if complete else ())
+                for each in (self.objects_between(recording, start_us, end_us - 1, False) if complete else ())
                 if each.state == "unjudged" and _is_sure_within(each.boxes, start_us, end_us)
             ]
             summary = f"{(end_us - start_us) / 1e6:,.1f} s marked {'complete' if complete else 'as not complete'}"
@@ -356,14 +355,16 @@ class ObjectEditor:
         for number, edit in scene.edited.items():
             if edit.action or edit.state != "accepted" or not len(edit.boxes):
                 continue
-            span_us = int(edit.boxes["t_us"][0]) - FRAME_PERIOD_US, int(edit.boxes["t_us"][-1]) + FRAME_PERIOD_US
-            for row in rows_of(self.project, name, span_us):
-                outcome = self._ledger.outcomes.get(row.sample.sample_id)
-                if outcome and outcome.carried and outcome.state != "accepted":
-                    continue  # a person rejected nearly this crop
-                if outcome and row.sample.track == number and not outcome.seen and row.sample.sample_id not in withheld:
-                    role: Literal["opinion", "unseen"] = "opinion" if row.sample.sample_id in seen else "unseen"
-                    yield Decision.about(outcome.sample, role, settings.label_of(edit.name), outcome.flags)
+            first_us, last_us = edit.boxes["t_us"][[0, -1]].tolist()
+            for outcome in self._outcomes_between(name, first_us - FRAME_PERIOD_US, last_us + FRAME_PERIOD_US):
+                sample = outcome.sample
+                was_turned_down = outcome.carried and outcome.state != "accepted"  # a person rejected nearly this crop
+                if sample.track == number and not (outcome.seen or was_turned_down or sample.sample_id in withheld):
+                    role: Literal["opinion", "unseen"] = "opinion" if sample.sample_id in seen else "unseen"
+                    yield Decision.about(sample, role, settings.label_of(edit.name), outcome.flags)
+
+    def _outcomes_between(self, name: str, first_us: int, last_us: int) -> Iterator[Outcome]:
+        return filter(None, map(self._ledger.outcomes.get, tracked_samples(self.project, name, first_us, last_us)))
 
     def _action(self, number: int) -> Action:
         return self._ledger.actions.get(number) or read_actions(self.project, after=number - 1)[0]

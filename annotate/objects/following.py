@@ -25,7 +25,7 @@ REACH_US = 10_000_000
 _PATCH = 24  # the side of what is looked for, in its own pixels
 _SEARCH, _FIRST_SEARCH = 8, 20  # how far off it may be found, in those pixels; the first step has no move to go by
 _RIM = 0.05 * np.array([-1, -1, 1, 1])  # an object's outline is its clearest part
-_GROWTHS = np.log(1.07) * np.arange(-2, 3)
+_GROWTH_STEP = np.log(1.07)
 _INERTIA = 0.4  # what it costs in likeness to be one side away from the predicted place
 _GROWTH_MEMORY = 0.7
 _LOST_BELOW = 0.3
@@ -85,14 +85,15 @@ def _find(
         return None
     offsets = np.linspace(-_SEARCH, _SEARCH, 2 * search + 1) / _PATCH
     costs = _INERTIA * (offsets[:, None] ** 2 + offsets**2)
-    regions = (_patch(after, _part_of(_moved(expected, 0, growth), part), search) for growth in _GROWTHS)
+    growths = _GROWTH_STEP * np.arange(-(search // _SEARCH), search // _SEARCH + 1)
+    regions = (_patch(after, _part_of(_moved(expected, 0, growth), part), search) for growth in growths)
     peaks = [_peak(cv2.matchTemplate(region, wanted, cv2.TM_CCOEFF_NORMED) - costs) for region in regions]
-    heights = np.array([height for _, height in peaks]) - _INERTIA * _GROWTHS**2
+    heights = np.array([height for _, height in peaks]) - _INERTIA * growths**2
     best = int(heights.argmax())
     if heights[best] < _LOST_BELOW:
         return None
-    shift = (peaks[best][0] - search) / _PATCH * _size(part) * np.exp(_GROWTHS[best])
-    return _moved(expected, shift, _GROWTHS[best] + _vertex(heights, best)[0] * (_GROWTHS[1] - _GROWTHS[0]))
+    shift = (peaks[best][0] - search) / _PATCH * _size(part) * np.exp(growths[best])
+    return _moved(expected, shift, growths[best] + _vertex(heights, best)[0] * _GROWTH_STEP)
 
 
 def _patch(picture: Picture, xyxy: Box, margin: int) -> NDArray[np.float32]:

@@ -33,7 +33,7 @@ def recut(ledger: Ledger, recording: Recording, before: ReviewedScene, after: Re
     overwritten = []
     for start_us, end_us, changed in _united(spans):
         rows = rows_of(ledger.project, recording.name, (start_us, end_us))
-        _recut_span(ledger, recording, before, after, changed, (start_us, end_us), rows)
+        _recut_span(ledger, recording, after, changed, (start_us, end_us), rows)
         overwritten += _differing(rows, rows_of(ledger.project, recording.name, (start_us, end_us)))
     return overwritten
 
@@ -115,7 +115,6 @@ def _united(spans: Iterable[tuple[int, int, set[int]]]) -> list[tuple[int, int, 
 def _recut_span(
     ledger: Ledger,
     recording: Recording,
-    before: ReviewedScene,
     after: ReviewedScene,
     numbers: set[int],
     span_us: tuple[int, int],
@@ -124,22 +123,17 @@ def _recut_span(
     from annotate.labelling.sampling.proposing import propose  # labelling itself needs `staying_test`
 
     ledger.refresh()
-    old, scene = (each.between(span_us[0], span_us[1] - 1) for each in (before, after))
-    was, now = _sure_boxes(old, numbers), _sure_boxes(scene, numbers)
-    # Those that the objects now lie on must go, and those that went for their sake may return.
-    touched = {
-        sample.sample_id
-        for sample, current, _ in rows
-        if sample.track is None and _touches(sample, now if current else was)
-    }
-    samples = [row.sample for row in rows if row.current]
+    scene, samples = after.between(span_us[0], span_us[1] - 1), [row.sample for row in rows if row.current]
+    own = np.isin(scene.objects["track"], list(numbers)) & (scene.objects["role"] == Role.SURE)
+    edited = Scene(scene.instants, scene.objects[own])
+    touched = {each.sample_id for each in samples if each.track is None and _touches(each, edited)}
     backgrounds = [each for each in samples if each.label == BACKGROUND and each.sample_id not in touched]
     unjudged = [each for each in backgrounds if not each.matched_to and not any(ledger.history(each.sample_id))]
     spare = set(_backgrounds_of([each for each in samples if each.track in numbers], unjudged))
     staying = [each for each in backgrounds if each.sample_id not in spare]
 
     proposals = []
-    if len(now.objects):
+    if own.any():
         proposals = propose(ledger.project, recording, _thinned(scene), 1, tracks=numbers, taken=staying).samples
     crops, concerned = {each.crop for each in proposals}, touched | spare
     replace_proposals(
@@ -151,11 +145,6 @@ def _recut_span(
         span_us=span_us,
         among=lambda sample: sample.track in numbers or sample.sample_id in concerned or sample.crop in crops,
     )
-
-
-def _sure_boxes(scene: Scene, numbers: set[int]) -> Scene:
-    own = np.isin(scene.objects["track"], list(numbers)) & (scene.objects["role"] == Role.SURE)
-    return Scene(scene.instants, scene.objects[own])
 
 
 def _thinned(scene: Scene) -> Scene:

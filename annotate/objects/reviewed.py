@@ -1,5 +1,6 @@
 """The scene as review left it: a pure function of what was proposed, what people did to it, and their verdicts."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -97,6 +98,14 @@ class ObjectVerdict(NamedTuple):
     seen: tuple[str, ...] = ()
 
 
+class _Placed(NamedTuple):
+    """An edited object's `boxes` at a scene's instants, with their ends, and the scene's `rows` that give way to it."""
+
+    boxes: TrackBoxes
+    span_us: list[int]
+    rows: NDArray[np.intp]
+
+
 class Proposed:
     """A run's scene, indexed by track. It takes a moment to make, and serves every version of the reviewed scene."""
 
@@ -112,7 +121,7 @@ class Proposed:
         self.first_free = int(tracks.max(initial=-1)) + 1
         columns = (scene.objects[key][rows].tobytes() for key in ("t_us", "xyxy", "track", "role"))
         self.digest = sha256(b"".join(columns)).hexdigest()[:12]
-        self._placed: dict[ObjectEdit, tuple[TrackBoxes, NDArray[np.intp]]] = {}
+        self._placed: dict[ObjectEdit, _Placed] = {}
 
     def number_of(self, key: str) -> int | None:
         """The track that an object was made from, if it is one of this very scene's."""
@@ -122,18 +131,16 @@ class Proposed:
     def key_of(self, number: int) -> str:
         return f"{self.digest}/{number}"
 
-    def place(self, edit: ObjectEdit) -> tuple[TrackBoxes, NDArray[np.intp]]:
-        """An edited object's boxes at this scene's instants, and the rows of the scene that they stand in for."""
+    def place(self, edit: ObjectEdit) -> _Placed:
         if edit not in self._placed:
+            boxes, rows = edit.boxes, np.empty(0, np.intp)
             if (number := self.number_of(edit.key)) is not None:
-                rows = self.rows_of[number]
-                placed = edit.boxes, rows[np.isin(self.scene.objects["t_us"][rows], edit.replaces["t_us"])]
-            elif edit.key.startswith(f"{self.digest}+"):  # made on this scene, so what it replaces was named then
-                placed = edit.boxes, np.empty(0, np.intp)
-            else:
+                rows = self.rows_of.get(number, rows)
+                rows = rows[np.isin(self.times[rows], edit.replaces["t_us"])]
+            elif not edit.key.startswith(f"{self.digest}+"):  # one that was made on this scene named its doubles then
                 boxes, replaces = (at_instants(each, self.scene.instants) for each in (edit.boxes, edit.replaces))
-                placed = boxes, np.array([*self._rows_like(replaces), *self._rows_like(boxes)], np.intp)
-            self._placed[edit] = placed
+                rows = np.array([*self._rows_like(replaces), *self._rows_like(boxes)], np.intp)
+            self._placed[edit] = _Placed(boxes, boxes["t_us"][[0, -1]].tolist() if len(boxes) else [], rows)
         return self._placed[edit]
 
     def _rows_like(self, boxes: TrackBoxes) -> Iterator[int]:
@@ -168,7 +175,7 @@ class ReviewedScene:
     def object(self, number: int, outcomes: list[Outcome] | None = None) -> SceneObject | None:
         """The object with this number, if there is one. The `outcomes` of its samples stand in for the scene's own."""
         if edit := self.edited.get(number):
-            boxes = self.proposed.place(edit)[0]
+            boxes = self.proposed.place(edit).boxes
             edit = edit if boxes is edit.boxes else replace(edit, boxes=boxes)
         elif len(rows := self._rows_left(number)):
             objects = self.proposed.scene.objects[rows]
@@ -183,20 +190,22 @@ class ReviewedScene:
         """Every object, the doubtful and the rejected ones too, by number."""
         return [each for number in sorted({*self.proposed.rows_of, *self.edited}) if (each := self.object(number))]
 
-    def objects_between(self, first_us: int, last_us: int) -> list[SceneObject]:
-        """The objects that have a box from `first_us` to `last_us`, both included."""
-        rows = self.between(first_us, last_us).objects
-        found = filter(None, map(self.object, np.unique(rows["track"]).tolist()))
-        # A hint may bear the number of an object that has no box here.
-        return [each for each in found if np.ptp(np.searchsorted(each.boxes["t_us"], (first_us, last_us + 1)))]
+    def objects_between(self, first_us: int, last_us: int, doubtful: bool = True) -> list[SceneObject]:
+        """The objects that have a box in a span, both ends included.
+
+        Without `doubtful`, the proposed ones need a sure box there, which leaves out most.
+        """
+        rows = self.proposed.scene.objects[slice(*np.searchsorted(self.proposed.times, (first_us, last_us + 1)))]
+        numbers = rows["track"] if doubtful else rows["track"][rows["role"] == Role.SURE]
+        found = filter(None, map(self.object, np.union1d(numbers, self._edited_between(first_us, last_us)).tolist()))
+        return [each for each in found if bisect_left(t := each.boxes["t_us"], first_us) < bisect_right(t, last_us)]
 
     def between(self, first_us: int, last_us: int) -> Scene:
         """A stretch of the scene, both ends included. A rejected object is only a hint, which backgrounds avoid."""
         scene = self.proposed.scene
         rows = slice(*np.searchsorted(self.proposed.times, (first_us, last_us + 1)))
         parts = [scene.objects[rows][~self._replaced[rows]]]
-        numbers, firsts_us, lasts_us = self._extents
-        for number in numbers[(firsts_us <= last_us) & (lasts_us >= first_us)].tolist():
+        for number in self._edited_between(first_us, last_us).tolist():
             objects = self._as_rows(number)
             parts.append(objects[(objects["t_us"] >= first_us) & (objects["t_us"] <= last_us)])
         objects = np.concatenate(parts)
@@ -213,7 +222,7 @@ class ReviewedScene:
         numbers = {e for e in self.edited.keys() | other.edited.keys() if self.edited.get(e) is not other.edited.get(e)}
         # Taking back an edit that was made on an earlier run's scene uncovers objects of this run.
         for edit in [each for number in numbers for scene in (self, other) if (each := scene.edited.get(number))]:
-            numbers.update(self.proposed.scene.objects["track"][self.proposed.place(edit)[1]].tolist())
+            numbers.update(self.proposed.scene.objects["track"][self.proposed.place(edit).rows].tolist())
         return numbers
 
     def was_taken_from(self, t_us: int, xyxy: ArrayLike) -> bool:
@@ -222,13 +231,17 @@ class ReviewedScene:
         taken = self.proposed.scene.objects["xyxy"][rows][self._replaced[rows]]
         return bool((iou(xyxy, taken) >= _SAME_OBJECT_IOU).any())
 
+    def _edited_between(self, first_us: int, last_us: int) -> NDArray[np.int64]:
+        numbers, firsts_us, lasts_us = self._extents
+        return numbers[(firsts_us <= last_us) & (lasts_us >= first_us)]
+
     def _rows_left(self, number: int) -> NDArray[np.intp]:
         rows = self.proposed.rows_of.get(number, np.empty(0, np.intp))
         return rows[~self._replaced[rows]]
 
     def _as_rows(self, number: int) -> Objects:
         edit = self.edited[number]
-        boxes = self.proposed.place(edit)[0]
+        boxes = self.proposed.place(edit).boxes
         role = Role.HINT if edit.state == "rejected" else np.where(boxes["sure"], Role.SURE, Role.DOUBTFUL)
         columns = {key: boxes[key] for key in ("t_us", "xyxy")}
         columns["score"] = np.where(boxes["sure"] & (edit.state == "accepted"), 1, boxes["score"])  # a person vouches
@@ -238,14 +251,14 @@ class ReviewedScene:
     def _replaced(self) -> NDArray[np.bool_]:
         replaced = np.zeros(len(self.proposed.scene.objects), bool)
         if self.edited:
-            replaced[np.concatenate([self.proposed.place(edit)[1] for edit in self.edited.values()])] = True
+            replaced[np.concatenate([self.proposed.place(edit).rows for edit in self.edited.values()])] = True
         return replaced
 
     @cached_property
     def _extents(self) -> NDArray[np.int64]:
         """Three rows: the numbers of the edited objects that have boxes, their first instants and their last."""
-        times = ((number, self.proposed.place(edit)[0]["t_us"]) for number, edit in self.edited.items())
-        return np.array([(number, t[0], t[-1]) for number, t in times if len(t)], np.int64).reshape(-1, 3).T
+        rows = [(number, *span) for number, edit in self.edited.items() if (span := self.proposed.place(edit).span_us)]
+        return np.array(rows, np.int64).reshape(-1, 3).T
 
 
 def review_scene(proposed: Proposed, edits: Edits, outcomes: Iterable[Outcome] = ()) -> ReviewedScene:

@@ -6,7 +6,7 @@ and what a person judged stays the same when another detector proposes other obj
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
@@ -105,7 +105,8 @@ def edits_by(database: Database, action: int, recording: str) -> list[ObjectEdit
 
 def append_overwritten(database: Database, action: int, recording: Recording, rows: Sequence[SampleRow]) -> None:
     """Remember how samples stood before an action, or before its last undo or redo."""
-    content = json.dumps([(asdict(sample), current, drawn) for sample, current, drawn in rows])
+    names = [each.name for each in fields(Sample)]
+    content = json.dumps([({name: getattr(sample, name) for name in names}, *rest) for sample, *rest in rows])
     with database.transaction() as db:
         db.execute("INSERT INTO overwritten_samples VALUES (NULL, ?, ?, ?)", (action, recording.run.id, content))
 
@@ -117,6 +118,12 @@ def read_overwritten(database: Database, action: int, recording: Recording) -> l
         rows = json.loads(content)
         return [SampleRow(Sample(**values | {"xyxy": tuple(values["xyxy"])}), *rest) for values, *rest in rows]
     return None
+
+
+def tracked_samples(database: Database, recording: str, first_us: int, last_us: int) -> list[str]:
+    """The ids of the current samples that have an object, from one instant to another."""
+    query = "SELECT sample_id FROM samples WHERE recording = ? AND box_us BETWEEN ? AND ? AND current AND track >= 0"
+    return [name for (name,) in database.query(query, (recording, first_us, last_us))]
 
 
 def recordings_edited_by(database: Database, action: int) -> list[str]:

@@ -59,8 +59,9 @@ def stretch(
     Doubtful objects are many, so they come only on request, but for the selected one.
     """
     with desk.current():
-        found = desk.objects.objects_between(recording.name, first_us, last_us)
-        found = [each for each in found if doubtful or not each.doubtful or each.number == selected]
+        found = desk.objects.objects_between(recording.name, first_us, last_us, doubtful)
+        if selected not in (None, *(each.number for each in found)):
+            found += filter(None, [desk.objects.scene(recording.name).object(selected or 0)])
         steps = {kind: desk.ledger.next_to(kind, reviewer) for kind in ("undo", "redo")}  # type: ignore[arg-type]
         return {
             "version": version(desk.project),
@@ -85,7 +86,7 @@ def next_unjudged(desk: Desk, recording: Recording, t_us: int, after: int | None
         passed = (current.shown["t_us"][0], current.number) if current else None
         for start_us, beyond in ((passed[0] if passed else t_us, passed), (recording.start_us, None)):
             for first_us in range(start_us, recording.end_us, _SEARCH_STEP_US):
-                found = desk.objects.objects_between(recording.name, first_us, first_us + _SEARCH_STEP_US)
+                found = desk.objects.objects_between(recording.name, first_us, first_us + _SEARCH_STEP_US, False)
                 waiting = {(e.shown["t_us"][0], e.number): e for e in found if e.state == "unjudged" and not e.doubtful}
                 if places := [place for place in waiting if beyond is None or place > beyond]:
                     boxes = waiting[min(places)].shown
