@@ -135,7 +135,12 @@ def commit(ledger: Ledger, results: list[Result]) -> Carried:
                 forget_planned_split(project, recording.name)
             project.save_entry(result.entry._replace(stage="done", recording=recording))
             project.save_scene(recording.name, with_movers(result.scene, result.proposals.movers))
-            reviewed, samples = read_scene(project, recording, scene=result.scene), result.proposals.samples
+            # The movers take numbers that edited objects had while the samples were being cut.
+            reviewed = read_scene(project, recording)
+            numbers = reviewed.numbers_for(read_scene(project, recording, scene=result.scene))
+            samples = [
+                replace(e, track=numbers[e.track]) if e.track in numbers else e for e in result.proposals.samples
+            ]
             allows = staying_test(ledger, recording, reviewed, samples)
             carried += replace_proposals(ledger, recording, reviewed.scene, samples, allows=allows, among=is_own)
     return carried

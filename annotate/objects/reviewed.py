@@ -217,6 +217,11 @@ class ReviewedScene:
         """The whole scene, which samples are cut from."""
         return self.between(-(2**62), 2**62) if self.edited else self.proposed.scene
 
+    def numbers_for(self, other: "ReviewedScene") -> dict[int, int]:
+        """The number here of each edited object, by its number where the same edits lie on another run's scene."""
+        own = {edit.key: number for number, edit in self.edited.items()}
+        return {number: own[edit.key] for number, edit in other.edited.items()}
+
     def differences(self, other: "ReviewedScene") -> set[int]:
         """The numbers of the objects that may differ in another state of the same run's scene."""
         numbers = {e for e in self.edited.keys() | other.edited.keys() if self.edited.get(e) is not other.edited.get(e)}

@@ -8,6 +8,7 @@ from annotate.objects.reviewed import ObjectVerdict, Shown, read_scene
 from annotate.project import Project
 from annotate.project.decisions import outcomes
 from annotate.project.log import Decision, Refusal, append_action
+from annotate.scene import MOVER_NAME, Role, make_objects
 from ncars_tools.boxes import intersections, iou
 from tests.objects.street import CAR, FAINT, GHOST, INSTANTS, TRUCK, given_rows, label_street, true_box
 
@@ -203,3 +204,20 @@ def test_marking_complete_leaves_an_object_that_its_samples_rejected(project, ed
         GHOST: "rejected",
         TRUCK: "accepted",
     }
+
+
+def test_after_a_redo_samples_bear_their_objects_numbers_beside_movers(project, editor, street_folder, monkeypatch):
+    boxes = {"t_us": INSTANTS, "xyxy": [true_box(2, t) for t in INSTANTS]}
+    movers = make_objects(len(INSTANTS), name=MOVER_NAME, role=Role.MOVER, track=0, **boxes)
+    monkeypatch.setattr("annotate.labelling.sampling.proposing.unexplained", lambda *_: movers)
+    editor.split("ann", shown(CAR), 2_000_000)
+    label_street(street_folder.parent, None, project.folder, redo=True, interval_us=500_000)
+    scene = editor.scene(NAME)
+    [mover] = [each for each in scene.objects() if each.name == MOVER_NAME]
+    for sample in project.samples(label="cars"):
+        boxes = scene.object(sample.track).shown
+        assert iou(sample.xyxy, boxes["xyxy"][boxes["t_us"] == sample.box_us]).item() > 0.7
+    with pytest.raises(Refusal, match="no class yet"):
+        editor.judge("ann", [ObjectVerdict(shown(mover.number))])
+    editor.judge("ann", [ObjectVerdict(shown(mover.number), "cars")])
+    assert project.samples(track=mover.number)

@@ -62,7 +62,7 @@ def stretch(
         found = desk.objects.objects_between(recording.name, first_us, last_us, doubtful)
         if selected not in (None, *(each.number for each in found)):
             found += filter(None, [desk.objects.scene(recording.name).object(selected or 0)])
-        steps = {kind: desk.ledger.next_to(kind, reviewer) for kind in ("undo", "redo")}  # type: ignore[arg-type]
+        steps = {kind: desk.ledger.next_to(kind, reviewer) for kind in ("undo", "redo")}
         return {
             "version": version(desk.project),
             "run": recording.run.id,
