@@ -69,7 +69,7 @@ class Matching:
     tolerances: Final = (0.08, 0.06, 0.05, 0.025, 0.012)
     row_cost: Final = 40.0  # of the farthest row; it is bounded because no classifier sees the row
     half_row: Final = 0.08  # of the sensor's height; a row this far off costs half as much
-    first_cost: Final = 30.0  # the most that is paid in the car's own piece; it doubles with each further piece
+    first_cost: Final = 50.0  # in the car's own piece, doubling with each further one; less would shift them in time
     on_object_cost: Final = 40.0  # a hard background is worth a looser match
     on_object_share: Final = 0.25  # of the backgrounds may lie on people, signs and lights
     on_object_fills: Final = 0.3  # of the crop's width or height, or it would be lost in it
