@@ -106,7 +106,12 @@ class Tab:
     def accept(self, action, hurried=False):
         if int(self.text("[data-view=queue] span").replace(",", "")) < 2 * TILES:  # a small project must not run out
             self.press("z", "z")
+        self.strike("Shift")  # or an Enter so soon after the last would be taken for a slip
         self.lap(action, "Enter", hurried=hurried)
+
+    def go_to(self, view):
+        self.evaluate(f"$('[data-view={view}]').click()")
+        self.evaluate(SETTLED)
 
     def show(self):
         print(f"{'ms: median, 95th percentile, most':44}{'n':>5}   {'confirmed':>20}   {'shown':>20}")
@@ -130,6 +135,15 @@ def open_tab(profile, pause_s):
     # In a session of its own, as a desktop's browser is. It ends when its pipe closes.
     with subprocess.Popen(command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as browser:
         yield Tab(browser, pause_s)
+
+
+def time_objects(tab):
+    """Each page is taken back, so that a small project does not run out and the samples are left to be timed."""
+    for keys, action in (((), "accept a page of objects"), (("x",), "the same, rejecting one")) * 5:
+        tab.press("Shift", *keys)
+        tab.lap(action, "Enter")
+        tab.lap("undo a page of objects", "z")
+        tab.press(*keys)
 
 
 def time_grid(tab, pages):
@@ -156,11 +170,13 @@ def time_detail(tab):
             )
             tab.press("Home")
             tab.lap("crop again", "b", "#crop-note")
+            tab.press("ArrowDown")
             if tab.evaluate("$('[data-do=confirm]').disabled"):
                 tab.press("Escape")
             else:
-                tab.lap("save a box", "Enter", "#scene")
-        tab.lap("decide in detail", "x", "#scene")
+                tab.lap("save a box", "Enter", "#saved")
+        if tab.evaluate("$('#detail').open"):
+            tab.lap("decide in detail", "x", "#scene")
         tab.press("Escape", "ArrowRight")
 
 
@@ -192,6 +208,10 @@ def measure(tab, folder, pages):
     with running_review(folder, "--port", "0") as (_, link):
         tab.load(link)
         print(f"The first page came {time.perf_counter() - began:.1f} s after the command.")
+        tab.evaluate(SETTLED)
+        if tab.text("#title") == "Objects":
+            time_objects(tab)
+            tab.go_to("queue")
         assert tab.evaluate("$('#grid').children.length") == TILES
         for _ in range(pages):
             if "by classifier" in tab.text("#ordering"):

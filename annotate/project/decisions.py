@@ -108,6 +108,12 @@ class Ledger:
                 return action
         return None
 
+    def is_overtaken(self, action: Action) -> bool:
+        """Whether someone else has decided on an undone action's samples since the undo. A redo would hide that."""
+        undo = next(each for each in reversed(self.actions.values()) if (each.kind, each.target) == ("undo", action.id))
+        later = (other for decision in action.decisions for other, _ in self.history(decision.sample_id))
+        return any(other.id > undo.id for other in later)
+
     @property
     def latest_audit(self) -> Audit | None:
         return next(reversed(self.audits.values()), None)

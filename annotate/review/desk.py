@@ -160,11 +160,14 @@ class Desk:
                 return self.ledger.actions[repeated]
             current = []
             for verdict in verdicts:
-                if (stamp := self.stamp(verdict.object_id)) and verdict.stamp in (None, stamp):
+                found = self.object(verdict.object_id)
+                if found and verdict.stamp in (None, self.stamp(verdict.object_id)):
                     recording, number = parse_object_id(verdict.object_id)
-                    check_answer(verdict.label, verdict.reason, self.objects.names(recording) + self._own_name(verdict))
+                    # A sure object may keep a name that the settings do not list. A doubtful one needs a class.
+                    names = self.objects.names(recording) + [found.name] * (not found.doubtful)
+                    check_answer(verdict.label, verdict.reason, names)
                     reason = (verdict.reason or NOT_AN_OBJECT) if verdict.label is None else None
-                    shown = Shown(recording, number, stamp.rpartition(" ")[0])
+                    shown = Shown(recording, number, found.stamp)
                     current.append(ObjectVerdict(shown, verdict.label, reason, verdict.seen))
             if not current:
                 raise Refusal(CHANGED)
@@ -222,7 +225,9 @@ class Desk:
             return append_action(self.project, reviewer, kind, action.summary, target=action.id, request=request)
 
         with self.current():
-            action = self.ledger.next_to(kind, reviewer)
+            action, is_new = self.ledger.next_to(kind, reviewer), not action_of_request(self.project, request)
+            if action and is_new and kind == "redo" and self.ledger.is_overtaken(action):
+                raise Refusal("Someone has judged some of those samples since, so this cannot be redone.")
             if not (action and recordings_edited_by(self.project, action.id)):
                 return self.ledger.actions[self._once(request, write).target or 0]
             action = self.objects.step(reviewer, kind, request=request)
@@ -292,11 +297,6 @@ class Desk:
             return None
         reports = zip(self.ledger.audits, self.audits(), strict=True)
         return max((number for number, report in reports if report.rate is not None), default=None)
-
-    def _own_name(self, verdict: VerdictOnObject) -> list[str]:
-        """A sure object may keep a name that the settings do not list. A doubtful one must be given a class."""
-        found = self.object(verdict.object_id)
-        return [found.name] if found and not found.doubtful else []
 
     def _once(self, request: str | None, write: Callable[[], int]) -> Action:
         with self.current():  # catching up comes first, so that the project is locked only briefly

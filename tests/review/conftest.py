@@ -11,7 +11,7 @@ from annotate.review.desk import Desk
 from annotate.review.server.app import create_app, create_server
 from annotate.review.server.link import listen
 from tests.project.drawn import drawn_project
-from tests.review.driving import CHROMIUM, LAPTOP, chromium, go_to, settle, sign_in
+from tests.review.driving import CHROMIUM, LAPTOP, chromium, settle, sign_in
 from tests.review.projects import TOKEN
 
 PATIENCE_MS = 60_000  # never used up unless a test fails, and enough for a loaded machine
@@ -77,32 +77,51 @@ def browser():
         yield browser
 
 
+@pytest.fixture(scope="module")
+def idle_pages():
+    """Pages that earlier tests are done with. A new one costs a process, and more time than most tests take."""
+    return []
+
+
 @pytest.fixture
-def visit(browser, served):
+def visit(browser, idle_pages, served):
     """Open the page as a reviewer, or in a tab `beside` another. A script error or a stray request fails the test."""
     pages, faults = [], []
+    watchers = {
+        "pageerror": lambda error: faults.append(error),
+        "request": lambda request: f"//127.0.0.1:{served.port}/" in request.url or faults.append(request.url),
+        "dialog": lambda dialog: dialog.accept(),
+    }
 
     def open_page(reviewer="first", view="queue", beside=None):
-        address = f"http://127.0.0.1:{served.port}/"
-        context = beside.context if beside else browser.new_context(viewport=LAPTOP, reduced_motion="reduce")
-        page = context.new_page()
+        if idle_pages and not beside:
+            page = idle_pages.pop()
+        else:
+            page = (beside.context if beside else browser.new_context(reduced_motion="reduce")).new_page()
+        page.set_viewport_size(LAPTOP)
         page.set_default_timeout(PATIENCE_MS)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
-        page.on("dialog", lambda dialog: dialog.accept())
-        pages.append(page)
+        for event, watcher in watchers.items():
+            page.on(event, watcher)
+        pages.append((page, beside))
+        link = served.link + (f"#{view}" if view else "")
         if beside:
-            page.goto(served.link)
+            page.goto(link)
             settle(page)
         else:
-            sign_in(page, served.link, reviewer)
-        if view and page.get_attribute(f"[data-view={view}]", "aria-current") != "true":
-            go_to(page, view)
+            sign_in(page, link, reviewer)
         return page
 
     yield open_page
-    for page in pages:
-        page.context.close()
+    for page, beside in reversed(pages):
+        if beside or page.is_closed() or page.url == "about:blank":
+            page.close()
+            continue
+        page.mouse.move(0, 0)
+        page.goto(f"{served.link}icon.svg")
+        page.evaluate("localStorage.clear(), sessionStorage.clear()")
+        for event, watcher in watchers.items():
+            page.remove_listener(event, watcher)
+        idle_pages.append(page)
     assert not faults
 
 

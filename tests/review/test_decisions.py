@@ -82,6 +82,15 @@ def test_undoing_everything_restores_the_start_and_redoing_restores_the_end(proj
         assert outcomes(project) == list(desk.ledger.outcomes.values()) == expected
 
 
+def test_a_redo_cannot_hide_what_another_decided_in_between(project, desk, car):
+    desk.decide("a", as_proposed(desk, [car.sample_id]))
+    desk.step("a", "undo")
+    desk.decide("b", [Verdict(sample_at(project, 100_000, "cars").sample_id, None)], whole_track=True)
+    with pytest.raises(Refusal, match="cannot be redone"):
+        desk.step("a", "redo")
+    assert states(project)["rejected"] == 3
+
+
 def test_a_request_sent_twice_counts_once(project, desk, car):
     desk.decide("a", [Verdict(car.sample_id, None)])
     assert len({desk.decide("a", [Verdict(car.sample_id, "cars")], request="1").id for _ in range(2)}) == 1

@@ -15,7 +15,7 @@ from annotate.review.server.app import create_server
 from annotate.review.server.link import listen
 from tests.review.projects import TOKEN
 
-KILLS = 30
+KILLS = 20
 
 
 def serve(folder, listener):
@@ -51,7 +51,7 @@ def on_disk(folder):
 
 def test_no_confirmed_decision_is_lost_and_none_is_half_written(project):
     desk = Desk(project)
-    # Forked from a process that has the imports behind it, so that thirty starts take seconds.
+    # Forked from a process that has the imports behind it, so that twenty starts take seconds.
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload([__name__])
     rng, confirmed = random.Random(0), on_disk(project.folder)

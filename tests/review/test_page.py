@@ -1,16 +1,20 @@
 """The grid, in Chromium, by keyboard and by mouse."""
 
+from dataclasses import replace
+
 import numpy as np
 from playwright.sync_api import expect
 
 from annotate.importing import import_dataset
 from annotate.project import Project
-from annotate.project.decisions import outcomes
+from annotate.project.carrying import replace_proposals
+from annotate.project.decisions import Ledger, outcomes
 from annotate.review.queue.learning import PRIOR, Ranking
 from annotate.review.summary import review_summary
 from ncars_tools.events import make_events
 from ncars_tools.formats.dat import encode_dat
-from tests.project.drawn import add_drawn_recording
+from ncars_tools.protocol import Protocol
+from tests.project.drawn import add_drawn_recording, change_settings
 from tests.review.driving import click, go_to, marks, press, settle, tile, tile_ids
 from tests.review.projects import add_copy, log_length, outcome_of, states
 
@@ -62,6 +66,7 @@ def test_a_held_key_accepts_one_page_only(page, project):
         page.keyboard.down("Enter")
         settle(page)
         page.wait_for_timeout(450)
+    page.keyboard.up("Enter")
     assert states(project)["accepted"] == 24
 
 
@@ -117,7 +122,6 @@ def test_leafing_help_and_the_reviewers_name_by_mouse(page, project):
     click(page, "#reviewer")
     page.fill("#name input", "other")
     click(page, "#name button")
-    go_to(page, "queue")
     click(page, "[data-do=accept]")
     assert (review_summary(project).reviewers, states(project)["rejected"]) == ({"other": 24}, 0)
 
@@ -384,6 +388,27 @@ def test_samples_labelled_meanwhile_turn_up_and_names_stay_text(visit, project):
     assert page.inner_text("#reviewer") == markup
     assert page.inner_text("#facts").startswith(markup)
     assert page.locator("b", has_text="x").count() == 0
+
+
+def test_an_open_page_follows_a_redo_and_its_carried_verdicts_can_be_confirmed(page, project):
+    press(page, "x", "Enter")
+    stale = tile_ids(page)
+    classes = {"cars": ("car",), "cyclists": ("bicycle",)}
+    change_settings(project, replace(project.settings, classes=classes, protocol=Protocol(min_height=41)))
+    taller = [
+        replace(each, sample_id=f"new{each.sample_id}", xyxy=(*each.xyxy[:3], each.xyxy[3] + 2))
+        for each in project.samples(recording="north")
+    ]
+    carried = replace_proposals(Ledger(project), project.recording("north"), project.scene("north"), taller).carried
+    expect(page.locator("[data-view=carried] span")).to_have_text(str(carried))
+    assert (tile_ids(page), "cyclists" in page.inner_text("#balance")) == (stale, True)
+
+    go_to(page, "carried")
+    assert page.inner_text("#accept") == f"Confirm {carried}"
+    before = states(project)
+    press(page, "Enter")
+    assert carried > 0 == review_summary(project).carried
+    assert (states(project), before["rejected"]) == (before, 1)
 
 
 def test_an_imported_dataset_with_many_classes_and_no_frames(visit, served, tmp_path):

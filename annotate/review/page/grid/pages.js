@@ -1,6 +1,6 @@
 // Working through a view page by page. The next page is fetched while this one is looked at.
 
-/** @import { Page, Query, Status, Tile } from "./types.js" */
+/** @import { Page, Query, Status, Tile, View } from "./types.js" */
 
 import { counted, toast } from "../shared/dom.js";
 import { ask, Refused, session } from "../shared/server.js";
@@ -8,7 +8,7 @@ import { inTurn } from "../shared/turns.js";
 import * as grid from "./grid.js";
 import { showEmpty, showHeading } from "./heading.js";
 import { allMarks, dropOutdated, forget } from "./marks.js";
-import { pageSize, state } from "./state.js";
+import { pageSize, state, VIEWS } from "./state.js";
 import { recount, recountSoon } from "./status.js";
 
 /** @typedef {{ query: Query, ids: string[], cursor?: number | null }} Place */
@@ -122,13 +122,17 @@ export async function showMarked() {
   if (!(await insert(ids))) await showNext();
 }
 
-/** Carry on where this tab was. A new tab does so where the reviewer left marks, and otherwise starts afresh. */
+/**
+ * Carry on where this tab was. A new tab does so where the reviewer left marks, and otherwise starts on the view that
+ * the link ends with, as in `#disputed`, or on the first that has work.
+ */
 export async function resume() {
   const own = sessionStorage.getItem(placeKey());
   /** @type {Place | null} */
   const last = JSON.parse(own ?? localStorage.getItem(placeKey()) ?? "null");
   const isMarked = allMarks().some(({ id }) => last?.ids.includes(id));
-  if (!last || !(own || isMarked)) return open({ view: state.status.views.objects ? "objects" : "queue" });
+  const named = /** @type {View[]} */ (Object.keys(VIEWS)).find((view) => location.hash === `#${view}`);
+  if (!last || !(own || isMarked)) return open({ view: named ?? (state.status.views.objects ? "objects" : "queue") });
   await goTo(last, true);
   if (!isMarked && grid.tiles.every((tile) => tile.needs === "nothing") && !last.cursor) await open();
 }
