@@ -153,7 +153,19 @@ class Project(Database):
             # Not a count: one that a failed transaction took back would be used again, for other contents.
             db.execute("INSERT OR REPLACE INTO facts VALUES ('revision', abs(random() / 2))")
 
+    @contextmanager
+    def steady(self) -> Iterator[None]:
+        """Within the block this thread keeps to the present revision, and so does not ask for it at every read."""
+        outer = getattr(self._local, "steady", None)
+        self._local.steady = self._contents()
+        try:
+            yield
+        finally:
+            self._local.steady = outer
+
     def _contents(self) -> _Contents:
+        if steady := getattr(self._local, "steady", None):
+            return steady
         revision, read = self.revision, self._read
         if read is None or read.revision != revision:
             table = self.fact("settings")

@@ -115,9 +115,13 @@ def describe(ledger: Ledger, reviewer: str, decisions: Sequence[Decision]) -> st
     """What will become of the samples, which is not always what the verdicts say: one may meet another's."""
     counts, overruled = Counter[str](), 0
     for decision in decisions:
-        before, after = ledger.outcomes[decision.sample_id], ledger.outcome_after(reviewer, decision)
-        counts["relabelled" if after.relabelled else after.state] += 1
-        overruled += bool(before.verdicts) and after.state != "disputed" and not _agrees(before, decision.label)
+        before = ledger.outcomes[decision.sample_id]
+        if before.verdicts and ledger.outcome_after(reviewer, decision).state == "disputed":
+            counts["disputed"] += 1
+            continue
+        is_as_proposed = decision.label == ledger.proposals[decision.sample_id].label
+        counts["accepted" if is_as_proposed else "rejected" if decision.label is None else "relabelled"] += 1
+        overruled += bool(before.verdicts) and not _agrees(before, decision.label)
     text = ", ".join(f"{counts[e]:,} {e}" for e in ("accepted", "relabelled", "rejected", "disputed") if counts[e])
     return f"{text} ({overruled:,} in place of an earlier verdict)" if overruled else text
 

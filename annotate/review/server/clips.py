@@ -62,7 +62,7 @@ def sample_pictures(project: Project, revision: int | None, sample: Sample) -> d
     }
 
 
-def object_pictures(project: Project, recording: Recording, views: ObjectViews) -> dict[str, Any]:
+def object_pictures(project: Project, revision: int | None, recording: Recording, views: ObjectViews) -> dict[str, Any]:
     """An object's `views` in gray, or as events if there are no frames, and a `clip` of the clearest one.
 
     That clip is the sample's own, where there is one.
@@ -80,7 +80,7 @@ def object_pictures(project: Project, recording: Recording, views: ObjectViews) 
         frame = settled_frame(project, recording, t_us, xyxy)
         margin = max(_OBJECT_MARGIN, round(_OBJECT_MARGIN_SHARE * (xyxy[3] - xyxy[1])))
         pictures.append(clip(t_us, xyxy) if frame is None else _gray_crop(frame, xyxy, margin, ratio))
-    own = views.sample and sample_pictures(project, project.revision, views.sample)["clip"]
+    own = views.sample and sample_pictures(project, revision, views.sample)["clip"]
     return {"views": pictures, "clip": own or clip(*places[0])}
 
 

@@ -25,7 +25,7 @@ _NO_VERDICT = {"state": "unreviewed", "needs": "look", "reason": None, "verdicts
 
 def tiles(desk: Desk, reviewer: str, view: View, ids: Sequence[str]) -> list[Json]:
     """The tiles of those `ids` that the view can show."""
-    with desk.current():
+    with desk.current(), desk.project.steady():
         revision = desk.table.revision
         if view in OBJECT_VIEWS:
             described = [_object_tile(desk, each, found) for each in ids if (found := desk.object(each))]
@@ -35,7 +35,8 @@ def tiles(desk: Desk, reviewer: str, view: View, ids: Sequence[str]) -> list[Jso
                 for facts in sample_facts(desk, reviewer, view, ids)
             ]
     # Pictures take the longest, so they are made once the desk is free again.
-    return [facts | pictures() for facts, pictures in described]
+    with desk.project.steady():
+        return [facts | pictures() for facts, pictures in described]
 
 
 def sample_facts(desk: Desk, reviewer: str, view: View, ids: Sequence[str]) -> list[Json]:
@@ -127,4 +128,4 @@ def _object_tile(desk: Desk, name: str, found: SceneObject) -> tuple[Json, Calla
         "rejected": int((states == REJECTED).sum()),
     }
     facts["sample"] = views.sample and views.sample.sample_id
-    return facts, lambda: object_pictures(desk.project, recording, views)
+    return facts, lambda: object_pictures(desk.project, desk.table.revision, recording, views)
