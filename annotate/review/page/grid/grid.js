@@ -32,10 +32,16 @@ export const unanswered = () => tiles.filter((tile) => tile.needs === "answer" &
 export const answerOf = (tile) =>
   markOf(tile) ?? (tile.needs === "look" ? { label: tile.standing, reason: tile.reason } : undefined);
 
+/** @type {WeakMap<Tile[], HTMLElement[]>} */
+const prepared = new WeakMap();
+
+/** Draw a coming page's pictures now, so that Enter need not wait for them. @param {Tile[]} coming */
+export const prepare = (coming) => prepared.set(coming, coming.map(build));
+
 /** @param {Tile[]} newTiles @param {string} [focusId] */
 export function show(newTiles, focusId) {
   tiles = newTiles;
-  cells = tiles.map(build);
+  cells = prepared.get(tiles) ?? tiles.map(build);
   element.replaceChildren(...cells);
   let odd = false;
   for (const [index, cell] of cells.entries()) {
@@ -55,9 +61,9 @@ const samplesText = ({ samples, accepted, needs, span_us }) =>
     ? counted(samples, "sample") + (accepted && needs === "look" ? `, ${accepted} accepted` : "")
     : seconds(span_us[1] - span_us[0]);
 
-/** @param {Tile} tile @param {number} index */
-function build(tile, index) {
-  const [follows, leads] = [sameObject(tile, tiles[index - 1]), sameObject(tile, tiles[index + 1])];
+/** @param {Tile} tile @param {number} index @param {Tile[]} page */
+function build(tile, index, page) {
+  const [follows, leads] = [sameObject(tile, page[index - 1]), sameObject(tile, page[index + 1])];
   const aside = tile.kind === "object" ? samplesText(tile) : tile.track === null ? "" : `#${tile.track}`;
   const cell = tileElement(tile, aside);
   cell.classList.toggle("in-strip", follows || leads);

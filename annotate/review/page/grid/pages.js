@@ -34,7 +34,7 @@ function fetchNext() {
 
 function prefetch() {
   upcoming = grid.tiles.length ? fetchNext() : undefined;
-  upcoming?.catch(() => {}); // reported when the page is wanted
+  upcoming?.then((page) => grid.prepare(page.tiles)).catch(() => {}); // a failure is reported when the page is wanted
 }
 
 /** @param {Page} page @param {string} [focusId] */

@@ -26,8 +26,8 @@ const fading = (colour) =>
 const BRIGHTER = fading([255, 176, 46]);
 const DARKER = fading([64, 156, 255]);
 
-/** @type {Set<{ canvas: HTMLCanvasElement, draw: () => void }>} */
-const playing = new Set();
+/** @type {WeakMap<Element, () => void>} What draws each clip's canvas anew. */
+const painters = new WeakMap();
 
 /** `slice` is the moment on show in every clip. */
 export const loop = { slice: SLICES - 1, paused: matchMedia("(prefers-reduced-motion: reduce)").matches };
@@ -92,7 +92,7 @@ export function clipCanvas(clip) {
   }
 
   draw();
-  playing.add({ canvas, draw });
+  painters.set(canvas, draw);
   return canvas;
 }
 
@@ -103,7 +103,7 @@ export const canvases = ({ gray, clip }) => [...(gray ? [grayCanvas(gray)] : [])
 export function showSlice(slice) {
   loop.slice = (slice + SLICES) % SLICES;
   const stage = document.querySelector("#detail[open]") ?? document;
-  for (const clip of playing) if (stage.contains(clip.canvas)) clip.draw();
+  for (const canvas of stage.querySelectorAll("canvas.clip")) painters.get(canvas)?.();
   dispatchEvent(new Event("slice"));
 }
 
@@ -114,6 +114,5 @@ export function setPaused(paused) {
 }
 
 setInterval(() => {
-  for (const clip of playing) if (!clip.canvas.isConnected) playing.delete(clip);
   if (!loop.paused && !document.hidden && !busy()) showSlice(loop.slice + 1);
 }, SLICE_MS);
