@@ -215,7 +215,8 @@ def draw(project, paths):
     for path in paths:
         name, tracks = path.name.removesuffix("_truth.csv"), defaultdict(dict)
         for row in (row for row in read_rows(path) if row["type"] != "DontCare"):
-            tracks[row["track"]][int(row["t_us"])] = row["box"]
+            if int(row["t_us"]) in project.scene(name).instants:
+                tracks[row["track"]][int(row["t_us"])] = row["box"]
         if proposed := editor.scene(name).objects():
             editor.judge(REVIEWER, [ObjectVerdict(Shown(name, each.number), reason="duplicate") for each in proposed])
         for place, share in (("first", 0), ("middle", 0.5), ("last", 0.999)):

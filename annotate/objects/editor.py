@@ -231,10 +231,11 @@ class ObjectEditor:
         request: str | None = None,
     ) -> Action:
         """Say that a half-open stretch has all its objects and no false ones, which accepts them; or take that back."""
+        source = self.project.recording(recording)
+        start_us, end_us = max(start_us, source.start_us), min(end_us, source.end_us)  # a later run may read more
 
         def change() -> _Change:
-            scene = self.scene(recording)
-            if not len(scene.between(start_us, end_us - 1).instants):
+            if not len(self.scene(recording).between(start_us, end_us - 1).instants):
                 raise Refusal("This stretch holds no labelled instant.")
             edits = [
                 changes.accepted(each)

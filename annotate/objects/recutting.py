@@ -18,6 +18,7 @@ from ncars_tools.protocol import BACKGROUND
 
 _MARGIN_US = 500_000  # backgrounds are looked for this far before and after an object, too
 _INSTANTS_SEARCHED = 16
+_WARM_UP_US = 120_000_000
 _SHOWS_IOU = 0.3
 _STILL_FITS_IOU = 0.6
 
@@ -64,7 +65,7 @@ def warm_up(project: Project, recording: Recording, reviewed: ReviewedScene) -> 
     """Cut a few samples and throw them away, which loads the compiled code."""
     from annotate.labelling.sampling.proposing import propose
 
-    for sample in project.samples(recording=recording.name, label=BACKGROUND)[:1]:
+    for sample, *_ in rows_of(project, recording.name, (recording.start_us, recording.start_us + _WARM_UP_US))[:1]:
         propose(project, recording, _thinned(reviewed.between(sample.box_us - PIECE_US, sample.box_us + PIECE_US)), 1)
 
 

@@ -4,11 +4,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from annotate.project.edits import TRACK_DTYPE, TrackBoxes
+from annotate.project.log import Refusal
 from annotate.settings import FRAME_PERIOD_US
-from ncars_tools.boxes import Boxes, areas, as_boxes, clip_boxes
+from ncars_tools.boxes import Boxes, areas, as_boxes, clip_boxes, sizes
 
 # A detector errs in the same way for a while, so a correction fades over this long where no other key frame holds it.
 _FADE_US = 2_000_000
+_LONGEST_BRIDGE_US = 60_000_000
 
 
 def make_track(t_us: ArrayLike, xyxy: ArrayLike, score: ArrayLike = 1.0, sure: ArrayLike = True) -> TrackBoxes:
@@ -45,6 +47,8 @@ def merged(first: TrackBoxes, second: TrackBoxes) -> TrackBoxes:
 
 def bridged(boxes: TrackBoxes, instants: NDArray[np.int64], first_us: int, last_us: int) -> TrackBoxes:
     """An object that is sure at every instant from `first_us` to `last_us`, and goes straight where it had no box."""
+    if last_us - first_us > _LONGEST_BRIDGE_US:
+        raise Refusal(f"That would fill a gap of over {_LONGEST_BRIDGE_US // 10**6} s. Keep them as two objects.")
     instants = instants[slice(*np.searchsorted(instants, (first_us, last_us + 1)))]
     missing = np.setdiff1d(instants, boxes["t_us"])
     boxes = merged(boxes, make_track(missing, interpolate(boxes, missing)))
@@ -64,7 +68,7 @@ def with_key_frame(boxes: TrackBoxes, t_us: int, xyxy: ArrayLike, sensor_wh: tup
     after_us = min(keys_us[keys_us > t_us], default=t_us + _FADE_US)
     weights = np.interp(times, (before_us, t_us, after_us), (0, 1, 0))
     old = boxes["xyxy"].astype(float)
-    sides = np.tile(old[:, 2:] - old[:, :2], 2)
+    sides = np.tile(sizes(old), 2).clip(min=1)
     change = (as_boxes(xyxy)[0] - old[place]) / sides[place] * sides
     # An edge on the sensor's border is not the object's own, so it follows only a key frame that moves it off there.
     on_border = (old < 1) | (old > np.array(sensor_wh * 2) - 1)

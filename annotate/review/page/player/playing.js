@@ -94,7 +94,7 @@ export async function show(place) {
     Promise.all(layers.map((layer) => picture(layer, t_us))),
     covers(t_us) || fetchObjects(t_us),
   ]);
-  if (wanted !== place || recording !== state.recording || state.draft) return;
+  if (wanted !== place || recording !== state.recording || (state.draft && place !== state.place)) return;
   if (!covers(t_us)) return show(place);
   Object.assign(state, { place, pictures: Object.fromEntries(layers.map((layer, i) => [layer, loaded[i]])) });
   changed();
