@@ -154,7 +154,8 @@ def main(folder):
             while server.cpu_percent(2) > 1:  # it is getting ready for the first edit
                 pass
             measure(page, server)
-        process.kill()
+        process.terminate()
+        process.join()
 
 
 if __name__ == "__main__":

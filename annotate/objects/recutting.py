@@ -129,13 +129,18 @@ def _recut_span(
     edited = Scene(scene.instants, scene.objects[own])
     touched = {each.sample_id for each in samples if each.track is None and _touches(each, edited)}
     backgrounds = [each for each in samples if each.label == BACKGROUND and each.sample_id not in touched]
-    unjudged = [each for each in backgrounds if not each.matched_to and not any(ledger.history(each.sample_id))]
-    spare = set(_backgrounds_of([each for each in samples if each.track in numbers], unjudged))
+    cut_before = [each for each in samples if each.track in numbers]
+    partners = list(_most_alike(cut_before, [each for each in backgrounds if not each.matched_to]))
+    spare = {each.sample_id for each in partners if not any(ledger.history(each.sample_id))}
     staying = [each for each in backgrounds if each.sample_id not in spare]
 
     proposals = []
     if own.any():
         proposals = propose(ledger.project, recording, _thinned(scene), 1, tracks=numbers, taken=staying).samples
+    # A background that was judged stays, and a new one makes way for it, so that the classes stay balanced.
+    judged = [each for each in partners if each.sample_id not in spare]
+    needless = set(_most_alike(judged, [each for each in proposals if each.label == BACKGROUND]))
+    proposals = [each for each in proposals if each not in needless]
     crops, concerned = {each.crop for each in proposals}, touched | spare
     replace_proposals(
         ledger,
@@ -164,9 +169,9 @@ def _touches(sample: Sample, scene: Scene) -> bool:
     return bool(intersections(sample.xyxy, scene.between(*_around(sample))["xyxy"]).any())
 
 
-def _backgrounds_of(samples: list[Sample], backgrounds: list[Sample]) -> Iterator[str]:
-    """The ids of the backgrounds that balance these samples: for each, the one most like it in size and in events."""
+def _most_alike(samples: list[Sample], backgrounds: list[Sample]) -> Iterator[Sample]:
+    """For each sample another of the backgrounds: the one most like it in size and in events."""
     left = list(backgrounds)
     for sample in samples[: len(left)]:
         unlike = [(math.dist(each.size_wh, sample.size_wh), abs(each.events - sample.events)) for each in left]
-        yield left.pop(unlike.index(min(unlike))).sample_id
+        yield left.pop(unlike.index(min(unlike)))

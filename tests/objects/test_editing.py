@@ -221,3 +221,11 @@ def test_after_a_redo_samples_bear_their_objects_numbers_beside_movers(project, 
         editor.judge("ann", [ObjectVerdict(shown(mover.number))])
     editor.judge("ann", [ObjectVerdict(shown(mover.number), "cars")])
     assert project.samples(track=mover.number)
+
+
+def test_corrections_keep_the_classes_balanced_when_the_backgrounds_are_judged(project, editor):
+    judge_samples(project, backgrounds := project.samples(label="background"), "background")
+    for t_us in (1_000_000, 3_000_000):
+        editor.correct("ann", shown(CAR), t_us, true_box(0, t_us) + np.array([2, 2, -2, -2]))
+    assert set(project.samples(label="background")) == set(backgrounds)
+    assert len(project.samples(label="cars")) == len(backgrounds)
