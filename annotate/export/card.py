@@ -19,7 +19,7 @@ from ncars_tools.datasets.catalog import SPLITS, Catalog, Row
 from ncars_tools.datasets.output import CHECKSUMS_FILE, Output
 from ncars_tools.drawing import contact_sheet
 
-_SHEET_FILE = "contact_sheet.png"
+SHEET_FILE = "contact_sheet.png"
 _SHEET_TILES = 48
 _SHEET_COLUMNS = 8
 _FRAME_KINDS = {
@@ -40,7 +40,7 @@ def write_card(
         "# Dataset card",
         f"{len(rows):,} samples of {len(classes)} classes, written by ncars-tools {version('ncars-tools')} in the "
         f"`{format}` format. `samples.csv` lists them, and `sha256sum -c {CHECKSUMS_FILE}` checks the files.",
-        f"![Samples drawn at even steps from each class]({_SHEET_FILE})",
+        f"![Samples drawn at even steps from each class]({SHEET_FILE})",
         "## Counts",
         _counts(rows, classes),
         *_counts_by_recording(selection, classes),
@@ -60,7 +60,7 @@ def write_card(
         *origin(selection),
     ]
     output.write("README.md", ("\n\n".join(sections) + "\n").encode("utf-8", "replace"))
-    output.write(_SHEET_FILE, _sheet(catalog))
+    output.write(SHEET_FILE, sheet_of(catalog))
 
 
 def _counts(rows: list[Row], classes: Sequence[str]) -> str:
@@ -165,7 +165,7 @@ def _facts(recording: Recording) -> list[str]:
     return facts + [f"{title}: {detector[key]}" for key, title in titles.items() if detector.get(key) is not None]
 
 
-def _sheet(catalog: Catalog) -> bytes:
+def sheet_of(catalog: Catalog) -> bytes:
     members = defaultdict(list)
     for index, row in enumerate(catalog.rows):
         members[row["label"]].append(index)

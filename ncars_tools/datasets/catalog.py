@@ -13,7 +13,7 @@ from ncars_tools.parallel import ordered_map
 from ncars_tools.progress import progress
 from ncars_tools.protocol import BACKGROUND, Protocol
 
-OBJECTS_FILE = "objects.csv"  # in place of the list of samples, in an export for a detector
+OBJECTS_FILE = "objects.csv"  # only an export for a detector has it
 DESCRIPTION_FILE = "dataset.json"
 MAKER = "ncars-tools"
 VERSION = 1

@@ -74,7 +74,10 @@ def test_every_instant_holds_every_sure_object_whatever_its_size(project, tmp_pa
     expected[400_000] |= {("cars", FAR_CAR), ("bus", BUS)}
     assert exported_boxes(project, tmp_path / "out", format) == expected
     assert "A person judged 0 of the 8 objects" in (tmp_path / "out/README.md").read_text()
-    with pytest.raises(DatasetError):
+    if format != "gen1":
+        samples = listed(tmp_path / "out/samples.csv")
+        assert len(samples) == 28 and all((tmp_path / "out" / row["path"]).is_file() for row in samples)
+    with pytest.raises(DatasetError, match="boxes for a detector"):
         Dataset(tmp_path / "out")
 
 

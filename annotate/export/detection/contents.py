@@ -64,7 +64,8 @@ class Contents:
         scenes: By recording, the scene that the boxes come from.
         objects: By recording and track, the objects that have boxes.
         left_out: How many other instants there are, by reason.
-        selection: The recordings and their split. It holds no samples.
+        selection: The recordings and their split. It has chosen no samples.
+        states: Those of the samples that may be listed.
     """
 
     parts: list[Part]
@@ -73,6 +74,7 @@ class Contents:
     objects: dict[str, dict[int, SceneObject]]
     left_out: Counter[str]
     selection: Selection
+    states: tuple[str, ...]
 
 
 def select_contents(
@@ -116,7 +118,9 @@ def select_contents(
         left_out[BETWEEN] += len(whole.instants) - sum(len(part.instants) for part in own)
         parts += [part for part in own if len(part.instants)]
     used = {name: each for name, each in recordings.items() if name in names | requested.keys()}
-    return Contents(parts, classes, scenes, objects, +left_out, Selection(everything, [], Counter(), used, [], split))
+    selection = Selection(everything, [], Counter(), used, [], split)
+    states = ("accepted", "unreviewed") if include_unreviewed else ("accepted",)
+    return Contents(parts, classes, scenes, objects, +left_out, selection, states)
 
 
 def nothing_to_export(project: Project, left_out: Counter[str]) -> ProjectError:

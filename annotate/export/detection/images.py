@@ -47,6 +47,10 @@ def write_images(
     return parts
 
 
+def image_path(part: Part, stem: str, t_us: int) -> str:
+    return f"images/{part.stretch.split}/{stem}_{t_us:012d}.jpg"
+
+
 def _write_frames(output: Output, project: Project, part: Part, stem: str) -> Iterator[Frame]:
     """Each picture once, with its boxes where they were when it was taken."""
     pieces, last = project.frame_pieces(part.recording), b""
@@ -62,7 +66,7 @@ def _write_frames(output: Output, project: Project, part: Part, stem: str) -> It
         rows, size_wh, last = rows.copy(), Image.open(io.BytesIO(stored.jpeg)).size, stored.jpeg
         rows["xyxy"] = boxes_in_frame(project, part.recording, t_us, rows["xyxy"])
         rows["xyxy"] *= np.divide(size_wh * 2, part.recording.sensor_wh * 2)
-        output.write(path := f"images/{part.stretch.split}/{stem}_{t_us:012d}.jpg", stored.jpeg)
+        output.write(path := image_path(part, stem, t_us), stored.jpeg)
         yield Frame(path, part, t_us, size_wh, rows)
 
 

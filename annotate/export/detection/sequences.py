@@ -73,10 +73,14 @@ def write_boxes(output: Output, project: Project, contents: Contents, stems: dic
     numbers = _write_label_map(output, project.settings, contents)
     files = defaultdict(list)
     for part in contents.parts:
-        files[f"{part.stretch.split}/{stems[part.recording.name]}_bbox.npy"].append(part.rows)
+        files[boxes_path(part, stems[part.recording.name])].append(part.rows)
     for path, rows in files.items():
         _write_box_file(output, path, np.concatenate(rows), numbers, 0)
     return contents.parts
+
+
+def boxes_path(part: Part, stem: str) -> str:
+    return f"{part.stretch.split}/{stem}_bbox.npy"
 
 
 def write_sequences(

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from annotate.objects.reviewed import SceneObject
 from annotate.scene import Role
 from ncars_tools.datasets.catalog import OBJECTS_FILE, SPLITS, Row
 from ncars_tools.datasets.output import CHECKSUMS_FILE
+from ncars_tools.datasets.writing import Written
 
 _REVIEW_WORDS = {
     "drawn": "drawn by a person on one frame or more, and followed from there",
@@ -29,7 +29,7 @@ class DetectionSummary:
     """What was written.
 
     Attributes:
-        path: The dataset's folder.
+        written: The dataset's folder, and the samples that it lists.
         objects: The lines of its list of objects.
         instants: How many labelled instants each split has.
         complete: How many of them all lie in stretches where a person found no object missing.
@@ -38,7 +38,7 @@ class DetectionSummary:
         left_out: How many other instants there are, by reason.
     """
 
-    path: Path
+    written: Written
     objects: list[Row]
     instants: Counter[str]
     complete: int
@@ -49,7 +49,7 @@ class DetectionSummary:
 
     @classmethod
     def of(
-        cls, path: Path, contents: Contents, parts: list[Part], left_out: Counter[str], notes: list[str]
+        cls, written: Written, contents: Contents, parts: list[Part], left_out: Counter[str], notes: list[str]
     ) -> "DetectionSummary":
         instants, complete, doubtful = Counter[str](), 0, set()
         for part in parts:
@@ -61,7 +61,14 @@ class DetectionSummary:
             doubtful |= {(name, number) for number in set(near["track"].tolist()) - contents.objects[name].keys()}
         split_lines = contents.selection.split.lines(contents.selection.names)
         return cls(
-            path, list(_object_rows(contents, parts)), instants, complete, len(doubtful), split_lines, notes, left_out
+            written,
+            list(_object_rows(contents, parts)),
+            instants,
+            complete,
+            len(doubtful),
+            split_lines,
+            notes,
+            left_out,
         )
 
     @property
@@ -73,9 +80,8 @@ class DetectionSummary:
         return sum(int(row["boxes"]) for row in self.objects)
 
     def lines(self) -> list[str]:
-        lines = [
-            f"Wrote {len(self.objects):,} objects ({self.boxes:,} boxes at {self.frames:,} instants) to {self.path}"
-        ]
+        path = self.written.path
+        lines = [f"Wrote {len(self.objects):,} objects ({self.boxes:,} boxes at {self.frames:,} instants) to {path}"]
         for split in filter(self.instants.get, SPLITS):
             counts = Counter(row["class"] for row in self.objects if row["split"] == split)
             each = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())

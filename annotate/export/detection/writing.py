@@ -4,20 +4,24 @@ import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
+from annotate.export.card import SHEET_FILE, sheet_of
+from annotate.export.crops import Crops
 from annotate.export.detection.contents import Contents, Part, nothing_to_export, within
-from annotate.export.detection.images import NO_FRAME, write_images
-from annotate.export.detection.sequences import SEQUENCES_FILE, rvt_dataset, write_boxes, write_sequences
+from annotate.export.detection.images import NO_FRAME, image_path, write_images
+from annotate.export.detection.sequences import SEQUENCES_FILE, boxes_path, rvt_dataset, write_boxes, write_sequences
 from annotate.export.detection.summary import DetectionSummary
 from annotate.project import Project
-from ncars_tools.datasets.catalog import DESCRIPTION_FILE, OBJECTS_FILE, SPLITS, Description
+from ncars_tools.datasets.catalog import DESCRIPTION_FILE, OBJECTS_FILE, SPLITS, Catalog
 from ncars_tools.datasets.manifest import encode_table
 from ncars_tools.datasets.output import Output
+from ncars_tools.datasets.writing import Written, write_records
 
 log = logging.getLogger(__name__)
 
-# Each format, and whether it has a validation split.
+# Each format, and whether it holds sequences of events. Those have a validation split, and list no samples.
 FORMATS = {"gen1": True, "rvt": True, "boxes": False, "yolo": False, "coco": False}
 
 _NO_BOX = "in a sequence that has no box to give"
@@ -50,12 +54,18 @@ def write_detection(output: Output, project: Project, contents: Contents, format
                 )
 
     left_out = contents.left_out + _lost(contents.parts, parts, format)
-    summary = DetectionSummary.of(out, contents, parts, left_out, notes)
+    samples = _samples(project, contents, [] if FORMATS[format] else parts, stems, format)
+    written = Written.of(out, samples.description.classes, samples.rows)
+    summary = DetectionSummary.of(written, contents, parts, left_out, notes)
     if not summary.objects:
         raise nothing_to_export(project, left_out)
     output.write(OBJECTS_FILE, encode_table(summary.objects))
-    output.write(DESCRIPTION_FILE, Description(tuple(contents.classes)).to_json().encode())
     output.write("README.md", summary.card(contents, format))
+    if samples.rows:
+        write_records(output, samples)
+        output.write(SHEET_FILE, sheet_of(samples))
+    else:
+        output.write(DESCRIPTION_FILE, samples.description.to_json().encode())
     for split in SPLITS:
         if not summary.instants[split] and (split != "validation" or FORMATS[format]):
             log.warning(
@@ -64,6 +74,20 @@ def write_detection(output: Output, project: Project, contents: Contents, format
                 split,
             )
     return summary
+
+
+def _samples(project: Project, contents: Contents, parts: list[Part], stems: dict[str, str], format: str) -> Catalog:
+    """The samples at the instants that go out, each with the path of the image or the box file that it is in."""
+    part_at = {(part.recording.name, t_us): part for part in parts for t_us in part.instants.tolist()}
+    chosen, paths = [], []
+    for outcome in contents.selection.outcomes:
+        name, t_us = outcome.sample.recording, outcome.sample.box_us
+        if outcome.state in contents.states and (part := part_at.get((name, t_us))):
+            chosen.append((outcome, part.stretch.split))
+            paths.append(boxes_path(part, stems[name]) if format == "boxes" else image_path(part, stems[name], t_us))
+    catalog = Crops(project, replace(contents.selection, chosen=chosen)).catalog
+    # Copies, since drawing the contact sheet fills in the rows that it reads.
+    return replace(catalog, rows=[row | {"path": path} for row, path in zip(catalog.rows, paths, strict=True)])
 
 
 def _lost(wanted: list[Part], written: list[Part], format: str) -> Counter[str]:

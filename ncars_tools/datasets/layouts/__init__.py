@@ -62,7 +62,7 @@ def _read_tree(tree: Tree, time_unit: str | None) -> Catalog:
     if inner := next((name for name in tree.names if name.lower().endswith(_WHOLE_SPLITS)), None):
         raise DatasetError(f"{tree.root} has a dataset inside it, {inner}. Give that file, unpacked if it is zipped.")
     stored, listed = _own_records(tree)
-    if stored and OBJECTS_FILE in tree.names and MANIFEST_FILE not in tree.names:
+    if stored and OBJECTS_FILE in tree.names:
         raise DatasetError(f"{tree.root} holds boxes for a detector, not samples. Export it with --format ncars.")
     if names := _text_samples(tree):
         from ncars_tools.datasets.layouts.text import read_text
