@@ -1,10 +1,12 @@
 """A table of answers that were made anywhere: the columns `path` and `label`, and perhaps a score for each class."""
 
 import logging
+import math
 import os
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -57,11 +59,11 @@ def _in_order(table: TextTable, task: Task, path: Path) -> list[Row]:
     named = [(name, row) for name, row in named if name in known or not row.is_comment]
     row_of, wanted = dict(named), list(map(_composed, task.scored.paths))
     faults = {
-        f"are not in {task.dataset.path}": [name for name in row_of if name not in known],
-        "are answered more than once": [name for name, n in Counter(name for name, _ in named).items() if n > 1],
-        "have no answer": [name for name in wanted if name not in row_of],
+        f"Not in {task.dataset.path}": [name for name in row_of if name not in known],
+        "Answered more than once": [name for name, n in Counter(name for name, _ in named).items() if n > 1],
+        "No answer": [name for name in wanted if name not in row_of],
     }
-    if found := [f"{len(names):,} samples {fault}: {_some(names)}." for fault, names in faults.items() if names]:
+    if found := [f"{fault}: {_some(names)}." for fault, names in faults.items() if names]:
         remedy = (
             f"Give one row to each {task.scored_on} sample, with its path as in Dataset.paths, such as {wanted[0]}."
         )
@@ -85,7 +87,7 @@ def _scores(table: TextTable, rows: list[Row], classes: list[str], path: Path) -
     titles = [[form.format(column_key(name)) for form in _SCORE_TITLES] for name in classes]
     columns = [next((free[title] for title in forms if title in free), None) for forms in titles]
     values = {
-        label: np.array([float(row.number(column, table.titles[column])) for row in rows])
+        label: np.array([_number(row, column, table.titles[column]) for row in rows])
         for label, column in enumerate(columns)
         if column is not None
     }
@@ -96,6 +98,13 @@ def _scores(table: TextTable, rows: list[Row], classes: list[str], path: Path) -
     if values or "score" in free:
         log.warning("%s has no AUC, which needs the columns %s.", path, _some([forms[0] for forms in titles]))
     return None
+
+
+def _number(row: Row, column: int, title: str) -> float:
+    with suppress(ValueError):  # a probability can be 1e-300, far beyond what a spreadsheet's number is allowed
+        if math.isfinite(value := float(row.text(column))):
+            return value
+    return float(row.number(column, title))
 
 
 def _composed(text: str) -> str:

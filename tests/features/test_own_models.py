@@ -67,7 +67,7 @@ def answers(dataset):
     """A right answer for each test sample but the first, a background, which has the third highest score."""
     test = Dataset(dataset, "test")
     rows = [
-        [path, test.classes[label], label * (1 + n)]
+        [path, test.classes[label], label * (1 + n) + 1e-300]
         for n, (path, label) in enumerate(zip(test.paths, test.labels, strict=True))
     ]
     rows[0][1:] = ["cars", 18.5]
@@ -109,7 +109,7 @@ def test_predictions_as_people_save_them(run, answers, dataset, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda rows: rows[1:], "1 samples have no answer: n-cars_test/background/obj_000000_td.dat"),
+        (lambda rows: rows[1:], "No answer: n-cars_test/background/obj_000000_td.dat"),
         (lambda rows: rows + rows[:1], "more than once: n-cars_test/background/obj_000000_td.dat"),
         (lambda rows: [*rows, ["x.dat", "cars", 1]], "stripes: x.dat"),
         (lambda rows: [[rows[0][0], "1", 0], *rows[1:]], "line 2: the label must be one of background, cars"),
