@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 _LABEL_SMOOTHING = 0.05
 # A tiny dataset gets smaller batches, or it would be done after a handful of steps.
 _FEWEST_BATCHES = 8
+_SCORED_AT_ONCE = 32  # every thread holds the maps of that many pictures
 # Whole groups seldom make the share that was asked for. Beyond this many times it, training would miss them too much.
 _MOST_HELD_OUT = 3
 # Classes that are known to be their own mirror image. Of any other, such as "left", that cannot be assumed.
@@ -187,7 +188,9 @@ class NetworkMethod(Method):
                     mirror(*view)
                 views += self._arrange(view)
             if views:
-                out[:] = self._forward(views, None).reshape(-1, *out.shape).mean(dim=0).numpy()
+                parts = (views[start : start + _SCORED_AT_ONCE] for start in range(0, len(views), _SCORED_AT_ONCE))
+                scores = torch.cat([self._forward(part, None) for part in parts])
+                out[:] = scores.reshape(-1, *out.shape).mean(dim=0).numpy()
 
         # The matrices are too small to be split across cores well, so each core takes whole batches.
         jobs = torch.get_num_threads() if next(self.network_.parameters()).is_cpu else 1

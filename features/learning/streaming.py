@@ -28,7 +28,7 @@ from ncars_tools.progress import progress
 log = logging.getLogger(__name__)
 
 VERSION = 1
-EVENT_BYTES_IN_MEMORY = 256 << 20
+EVENT_BYTES_IN_MEMORY = 128 << 20
 ROW_BYTES_IN_MEMORY = 128 << 20
 FOLDER_BYTES = 16 << 30
 
