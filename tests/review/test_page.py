@@ -421,12 +421,14 @@ def test_an_imported_dataset_with_many_classes_and_no_frames(visit, served, tmp_
     served.folder = tmp_path / "imported"
     served.start()
     page = visit()
-    assert (page.locator("#grid .clip").count(), page.locator("#grid .gray").count()) == (12, 12)
-    assert page.locator("#grid .aside").all_inner_texts() == ["reconstructed"] * 12
+    assert page.locator("#grid .clip").count() == 12
+    expect(page.locator("#grid .gray")).to_have_count(12)
+    assert page.locator("#grid .on-picture").all_inner_texts() == ["reconstructed"] * 12
     press(page, "l")
     page.select_option(".tools select", "class11")
     settle(page)
     press(page, "ArrowRight", "d")
     expect(page.locator("#box-tools")).to_be_hidden()
+    expect(page.locator("#scene .gray")).to_be_visible()
     press(page, "3", "Escape", "Enter")
     assert [each.sample.label for each in outcomes(Project(served.folder))] == ["class11", "class03", *names[2:]]

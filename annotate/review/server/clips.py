@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from annotate.labelling.tracking.parallax import settled_frame
 from annotate.project import Project, Recording, Sample
 from annotate.review.queue.objects import ObjectViews
 from ncars_tools.events import Events, crop
@@ -45,7 +44,7 @@ def pack_clip(events: Events, size_wh: tuple[int, int], start_us: int, span_us: 
 
 @lru_cache(512)
 def sample_pictures(project: Project, revision: int | None, sample: Sample) -> dict[str, Any]:
-    """A sample's clip and its gray crop, with a byte for each pixel. An imported one's is made from its events.
+    """A sample's clip and its gray crop, with a byte for each pixel. An imported one has no gray crop.
 
     The project's `revision` tells kept pictures from those of a later run, which may have other frames.
     """
@@ -53,9 +52,8 @@ def sample_pictures(project: Project, revision: int | None, sample: Sample) -> d
     if sample.imported:
         first_us, last_us = map(int, events["t"][[0, -1]]) if len(events) else (0, 0)
         size_wh = (max(sample.size_wh[0], 1), max(sample.size_wh[1], 1))
-        clip = pack_clip(events, size_wh, first_us, last_us + 1 - first_us, _TILE_SIDE)
-        return {"clip": clip, "gray": _reconstructed(events, size_wh)}
-    frame = settled_frame(project, project.recording(sample.recording), sample.box_us, sample.xyxy)
+        return {"clip": pack_clip(events, size_wh, first_us, last_us + 1 - first_us, _TILE_SIDE), "gray": None}
+    frame = _frame(project, project.recording(sample.recording), sample.box_us, sample.xyxy)
     return {
         "clip": pack_clip(events, sample.size_wh, sample.start_us, sample.end_us - sample.start_us, _TILE_SIDE),
         "gray": None if frame is None else _gray_crop(frame, sample.xyxy, _MARGIN, _TILE_RATIO),
@@ -77,7 +75,7 @@ def object_pictures(project: Project, revision: int | None, recording: Recording
     places = [(int(box["t_us"]), _whole_pixels(box["xyxy"], recording.sensor_wh)) for box in views.boxes]
     pictures = []
     for (t_us, xyxy), ratio in zip(places, (_CLEAREST_RATIO, *[_SMALL_VIEW_RATIO] * 3), strict=True):
-        frame = settled_frame(project, recording, t_us, xyxy)
+        frame = _frame(project, recording, t_us, xyxy)
         margin = max(_OBJECT_MARGIN, round(_OBJECT_MARGIN_SHARE * (xyxy[3] - xyxy[1])))
         pictures.append(clip(t_us, xyxy) if frame is None else _gray_crop(frame, xyxy, margin, ratio))
     own = views.sample and sample_pictures(project, revision, views.sample)["clip"]
@@ -96,14 +94,26 @@ def scene_pictures(project: Project, recording: Recording, box_us: int) -> dict[
     }
 
 
-def _reconstructed(events: Events, size_wh: tuple[int, int]) -> dict[str, Any] | None:
-    """The picture that a sample's own events give. Audio channels and the like, in a single row, have none."""
-    if min(size_wh) == 1 or max(size_wh) > MAX_SIDE:
+def _frame(project: Project, recording: Recording, t_us: int, xyxy: CropBox) -> NDArray[np.uint8] | None:
+    from annotate.labelling.tracking.parallax import settled_frame  # slow to import, and a dataset has no frames
+
+    return settled_frame(project, recording, t_us, xyxy)
+
+
+def can_reconstruct(sample: Sample) -> bool:
+    """Audio channels and the like, in a single row, have no picture."""
+    return sample.imported and min(sample.size_wh) > 1 and max(sample.size_wh) <= MAX_SIDE
+
+
+@lru_cache(512)
+def reconstructed_crop(project: Project, sample: Sample) -> dict[str, Any] | None:
+    """The gray crop that an imported sample's own events give."""
+    if not can_reconstruct(sample):
         return None
     from ncars_tools.gray.reconstruction import reconstruct
 
-    step = max(max(size_wh) // _TILE_SIDE, 1)
-    return _gray(reconstruct(events, size_wh)[::step, ::step]) | {"reconstructed": True}
+    step = max(max(sample.size_wh) // _TILE_SIDE, 1)
+    return _gray(reconstruct(project.sample_events(sample), sample.size_wh)[::step, ::step])
 
 
 def _whole_pixels(xyxy: NDArray[np.floating], sensor_wh: tuple[int, int]) -> CropBox:

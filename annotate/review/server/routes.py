@@ -117,6 +117,10 @@ def reading_routes(desk: Desk) -> APIRouter:
             held = desk.holds.of_others(ask.reviewer) if ask.free_only else set()
         return JSONResponse({"tiles": tiles.tiles(desk, ask.reviewer, ask.view, [e for e in ask.ids if e not in held])})
 
+    @routes.post("/reconstructions")
+    def reconstructions(ask: ForTiles) -> JSONResponse:
+        return JSONResponse(tiles.reconstructions(desk, ask.ids))
+
     @routes.post("/neighbours")
     def neighbours(ask: ForSample) -> JSONResponse:
         return JSONResponse(tiles.neighbours(desk, ask.reviewer, ask.view, ask.id))

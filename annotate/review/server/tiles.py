@@ -13,7 +13,7 @@ from annotate.review.desk import OBJECT_VIEWS, Desk
 from annotate.review.queue.objects import parse_object_id
 from annotate.review.queue.pages import View
 from annotate.review.queue.table import ACCEPTED, REJECTED
-from annotate.review.server.clips import object_pictures, sample_pictures
+from annotate.review.server.clips import can_reconstruct, object_pictures, reconstructed_crop, sample_pictures
 from annotate.review.verdicts import stamp_of
 
 Json = dict[str, Any]
@@ -52,7 +52,7 @@ def sample_facts(desk: Desk, reviewer: str, view: View, ids: Sequence[str]) -> l
         outcome = desk.outcome(sample_id)
         sample, state = outcome.sample, outcome.state
         facts: Json = {"kind": "sample", "id": sample_id, "xyxy": sample.xyxy, "events": sample.events}
-        facts |= {"imported": sample.imported, "box_us": sample.box_us}
+        facts |= {"imported": sample.imported, "reconstructible": can_reconstruct(sample), "box_us": sample.box_us}
         if audit and view == "audit":
             blind = {"state": "blind", "needs": "answer", "flags": (), "stamp": stamp_of(outcome, audit.action.id)}
             described.append(facts | _NO_CLUE | _NO_VERDICT | blind)
@@ -89,6 +89,13 @@ def neighbours(desk: Desk, reviewer: str, view: View, sample_id: str) -> Json:
     first = max(min(_place_of(sample_id, ids) - _NEIGHBOURS, len(ids) - 2 * _NEIGHBOURS - 1), 0)
     found = tiles(desk, reviewer, view, ids[first : first + 2 * _NEIGHBOURS + 1])
     return {"tiles": found, "place": _place_of(sample_id, [each["id"] for each in found])}
+
+
+def reconstructions(desk: Desk, ids: Sequence[str]) -> Json:
+    """By id, the gray crops of imported samples."""
+    with desk.current():
+        samples = [desk.outcome(each).sample for each in ids if each in desk.ledger.outcomes]
+    return {sample.sample_id: reconstructed_crop(desk.project, sample) for sample in samples}
 
 
 def _place_of(sample_id: str, ids: list[str]) -> int:

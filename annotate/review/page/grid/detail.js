@@ -12,6 +12,7 @@ import * as deciding from "./deciding.js";
 import * as grid from "./grid.js";
 import { markOf } from "./marks.js";
 import * as pages from "./pages.js";
+import { blankFor, fillBlanks } from "./reconstructions.js";
 import { labelChip, state } from "./state.js";
 import { answerText, facts, labelControls, stateText, tileElement } from "./tile.js";
 
@@ -223,7 +224,7 @@ function showSample() {
   $("#detail [data-do=player]").hidden = !editable();
   const elements = neighbours.map((each) => {
     const element = tileElement(
-      { ...each, flags: [] },
+      { ...each, flags: [], reconstructible: false },
       editable() ? seconds(each.box_us) : fileNumber(each.path ?? ""),
     );
     return Object.assign(element, {
@@ -235,12 +236,14 @@ function showSample() {
 }
 
 function showScene() {
-  const grayTitle = (scene ?? tile).gray?.reconstructed ? "Reconstructed from the events" : "Gray frame";
-  const figures = canvases(scene ?? tile).map((canvas) => {
-    const caption = el("figcaption", {}, canvas.className === "gray" ? grayTitle : "Events");
+  const grayTitle = tile.reconstructible ? "Reconstructed from the events" : "Gray frame";
+  const blank = tile.reconstructible ? [blankFor(tile)] : [];
+  const figures = [...blank, ...canvases(scene ?? tile)].map((canvas) => {
+    const caption = el("figcaption", {}, canvas.className === "clip" ? "Events" : grayTitle);
     return el("figure", {}, canvas, scene && boxOverlay(scene.size, editor), caption);
   });
   $("#scene").replaceChildren(...figures);
+  fillBlanks([tile, ...grid.tiles]);
   $("#scrubber").hidden = !scene;
   if (scene) {
     const [min, max, step] = scene.instants;

@@ -151,8 +151,7 @@ function advice(tile) {
   const named = keys.slice(0, 4).join(", ") + (keys.length > 4 ? " …" : "");
   if (tile.needs === "answer") return `Say what this tile shows: ${named}, X reject, U cannot tell.`;
   if (tile.kind === "object") return `For all its boxes and samples: ${named}, X reject, U cannot tell. D plays it.`;
-  if (tile.gray?.reconstructed)
-    return "The gray crop is only a guess from the events. Hard samples belong in the dataset.";
+  if (tile.reconstructible) return "The gray crop is only a guess from the events. Hard samples belong in the dataset.";
   if (tile.gray) return "Judge by the gray crop, not by how clear the events are: hard samples belong in the dataset.";
   return "Mark only labels that are wrong. Faint or hard samples belong in the dataset.";
 }

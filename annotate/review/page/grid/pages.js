@@ -8,6 +8,7 @@ import { inTurn } from "../shared/turns.js";
 import * as grid from "./grid.js";
 import { showEmpty, showHeading } from "./heading.js";
 import { allMarks, dropOutdated, forget } from "./marks.js";
+import { fillBlanks } from "./reconstructions.js";
 import { pageSize, state, VIEWS } from "./state.js";
 import { recount, recountSoon } from "./status.js";
 
@@ -34,7 +35,13 @@ function fetchNext() {
 
 function prefetch() {
   upcoming = grid.tiles.length ? fetchNext() : undefined;
-  upcoming?.then((page) => grid.prepare(page.tiles)).catch(() => {}); // a failure is reported when the page is wanted
+  upcoming?.then(
+    (page) => {
+      grid.prepare(page.tiles);
+      fillBlanks([...grid.tiles, ...page.tiles]);
+    },
+    () => fillBlanks(grid.tiles), // the failure is reported when the page is wanted
+  );
 }
 
 /** @param {Page} page @param {string} [focusId] */

@@ -1,9 +1,10 @@
 // One sample or object as a tile, and in words.
 
-/** @import { Answer, Label, ObjectTile, Tile } from "./types.js" */
+/** @import { Answer, Label, ObjectTile, SampleTile, Tile } from "./types.js" */
 
 import { button, count, counted, el, seconds } from "../shared/dom.js";
 import { canvases, clipCanvas, grayCanvas } from "../shared/pictures.js";
+import { blankFor } from "./reconstructions.js";
 import { choices, labelChip } from "./state.js";
 
 const MOST_LABEL_BUTTONS = 3;
@@ -46,6 +47,9 @@ export function facts(tile) {
   return [...own, ...shared].filter(Boolean).join(" · ");
 }
 
+/** @param {SampleTile} tile */
+const sampleViews = (tile) => [tile.reconstructible && blankFor(tile), ...canvases(tile)];
+
 /** @param {ObjectTile} tile */
 const objectViews = ({ views, clip }) =>
   [...views, clip].map((view, index) =>
@@ -74,12 +78,12 @@ export function tileElement(tile, aside) {
     sign && el("span", { className: "state" }, sign),
     note && el("span", { className: isDisputed ? "verdicts" : "flag" }, note),
     aside && el("span", { className: "aside" }, aside),
-    tile.kind === "sample" && tile.gray?.reconstructed && el("span", { className: "aside" }, "reconstructed"),
+    tile.kind === "sample" && tile.reconstructible && el("span", { className: "on-picture" }, "reconstructed"),
   );
   const pictures = el(
     "div",
     { className: "pictures" },
-    ...(tile.kind === "object" ? objectViews(tile) : canvases(tile)),
+    ...(tile.kind === "object" ? objectViews(tile) : sampleViews(tile)),
   );
   const element = el("div", { className: "tile", role: "option" }, pictures, caption, el("div", { className: "mark" }));
   Object.assign(element.dataset, { id: tile.id, kind: tile.kind, state: tile.state, needs: tile.needs });

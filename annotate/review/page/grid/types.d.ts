@@ -44,6 +44,8 @@ export interface SampleTile extends TileFacts {
   /** The file of an imported sample, which has no scene around it. */
   path: string | null;
   imported: boolean;
+  /** It comes without a gray crop, but one can be made from its events. */
+  reconstructible: boolean;
   gray: Gray | null;
   clip: Clip;
 }

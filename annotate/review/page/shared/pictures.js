@@ -3,7 +3,7 @@
 import { el } from "./dom.js";
 import { busy } from "./turns.js";
 
-/** @typedef {{ width: number, height: number, levels: string, crop?: number[], reconstructed?: boolean }} Gray */
+/** @typedef {{ width: number, height: number, levels: string, crop?: number[] }} Gray */
 /** @typedef {{ width: number, height: number, span_us: number, bits: string }} Clip */
 
 export const SLICES = 16;
