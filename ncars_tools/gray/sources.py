@@ -21,9 +21,11 @@ class FrameSource(ABC):
         kind: "exposures" (an ATIS), "recorded" (frames that are aligned with the events already), "camera" (a second
             camera, which has to be aligned) or "reconstruction" (from the events alone).
         files: The files that are read besides the recording's own.
+        jobs: How many threads may make frames. None, until it is set, means one for each core.
     """
 
     kind: str
+    jobs: int | None = None
     files: tuple[Path, ...] = ()
 
     def __init__(self, recording: EventFile) -> None:

@@ -111,6 +111,7 @@ def store_frames(project: Project, recording: Recording, drive: OpenDrive | None
 
     numbers, (start_us, end_us) = project.event_pieces(recording).numbers(), drive.reading["range_us"]
     span_us = max(start_us, numbers[0] * PIECE_US), min(end_us, (numbers[-1] + 1) * PIECE_US)
+    drive.frames.jobs = jobs
     made = dropwhile(lambda frame: not frame.valid.any(), drive.frames.frames(FRAME_PERIOD_US, *span_us))
     with_events = set(numbers)
     frames = (frame for frame in made if frame.t_us // PIECE_US in with_events)

@@ -30,8 +30,9 @@ def detected_scene(project: Project, recording: Recording, tuning: Tuning, jobs:
     """Track the saved detections, and judge each track in each frame."""
     settings, pieces = recording.settings, project.frame_pieces(recording)
     role = cache(lambda name: role_of(name, settings))
-    # Before a fixed camera a reconstruction has no road, and on blank ground a detector often calls a car a boat.
-    tracks_lookalikes = (recording.run.frame_source or {}).get("kind") == "reconstruction"
+    # Before a fixed camera a reconstruction has no road, and on blank ground a detector often calls a car a boat
+    # or a kite. Such detections then support the tracks that others name.
+    is_reconstructed = (recording.run.frame_source or {}).get("kind") == "reconstruction"
 
     def read_piece(detected: tuple[int, Detections]) -> tuple[list[Step], list[Objects], list[StoredFrame]]:
         number, detections = detected
@@ -39,7 +40,7 @@ def detected_scene(project: Project, recording: Recording, tuning: Tuning, jobs:
         for t_us, found in detections.items():
             roles = np.array([role(name) for name in found["name"]], object)
             found["role"] = np.where(roles == Role.SURE, Role.SURE, Role.HINT)
-            tracked[t_us] = found[(roles == Role.SURE) | ((roles == Role.HINT) & tracks_lookalikes)]
+            tracked[t_us] = found[(roles != Role.OTHER) if is_reconstructed else (roles == Role.SURE)]
             found["role"] = np.where(roles == Role.OTHER, Role.OTHER, Role.HINT)
             # Backgrounds avoid any trace of a vehicle, and what has no role where it is likely.
             likely = found["score"] >= Tracks.likely_share * tuning.sure_score

@@ -57,7 +57,7 @@ class Reconstruction(FrameSource):
         wanted = takewhile(lambda each: end_us is None or each[0][0] < end_us, wanted)
 
         def frames() -> Iterator[GrayFrame]:
-            for times_us, image in ordered_map(lambda each: (each[0], _picture(each[1], grid)), wanted):
+            for times_us, image in ordered_map(lambda each: (each[0], _picture(each[1], grid)), wanted, jobs=self.jobs):
                 frame = GrayFrame(times_us[0], image, np.broadcast_to(np.int64(times_us[0]), image.shape))
                 yield from (replace(frame, t_us=t_us, taken_us=t_us) for t_us in times_us)
 
