@@ -147,14 +147,14 @@ class ObjectQueue:
         )
         clarity = areas(boxes["xyxy"]) * np.where(is_whole, 1, _CUT_OFF_CLARITY)
         row = int(rows[clarity[at].argmax()]) if len(rows) else None
-        clearest = at[clarity[at].argmax()] if len(rows) else clarity.argmax()
+        clearest = int(at[clarity[at].argmax()] if len(rows) else clarity.argmax())
 
         # A box that jumps is the worst; failing that, the sample likeliest to be wrong; failing that, the middle.
         badness = 1e6 * np.where(jumps(boxes) > _JUMP, jumps(boxes), 0) - np.abs(np.linspace(-1e-3, 1e-3, len(boxes)))
         badness[at] += 100 + self.ordering.odds()[rows]
         badness[[0, clearest, -1]] -= 1e9  # these are shown anyway
         sample = None if row is None else table.outcome(row).sample
-        return ObjectViews(boxes[[clearest, 0, badness.argmax(), -1]], sample)
+        return ObjectViews(boxes[[clearest, 0, int(badness.argmax()), -1]], sample)
 
     def _ids(self, rows: NDArray[np.intp]) -> list[str]:
         return [object_id(*each) for each in self.rows[["recording", "number"]][rows].tolist()]
