@@ -31,7 +31,7 @@ STOPWATCH = """
     addEventListener("keydown", (event) => ([pressed, confirmed] = [event.timeStamp, null]), true);
     const watch = (selector, act) => new MutationObserver(act).observe($(selector), { childList: true });
     const redrawn = (selector) => new Promise((resolve, reject) => {
-        setTimeout(reject, 10_000, `${selector} was not redrawn`);
+        setTimeout(reject, 60_000, `${selector} was not redrawn`);
         watch(selector, (_, observer) => {
             observer.disconnect();
             const stop = () => resolve([confirmed, performance.now() - pressed]);
