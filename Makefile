@@ -7,10 +7,10 @@ demo: .venv/installed
 	$(BIN)/ncars demo
 	@echo "To have the ncars command in this shell: source $(BIN)/activate"
 
-test: .venv/installed
-	$(BIN)/pytest
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-lint: .venv/installed node_modules/installed
+lint: .venv/installed-dev node_modules/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -19,6 +19,10 @@ lint: .venv/installed node_modules/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
 	$(BIN)/pip install --editable '.[dev]'
 	touch $@
 

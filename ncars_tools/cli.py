@@ -69,7 +69,7 @@ class _Notices(logging.Handler):
 @click.group(cls=_Ncars, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(package_name="ncars-tools")
 def main() -> None:
-    """Turn ATIS drives into a reviewed, scored event dataset. Start with `ncars demo`."""
+    """Turn event-camera drives into a reviewed, scored dataset. Start with `ncars demo`."""
     for package in ("ncars_tools", "features", "annotate"):
         logger = logging.getLogger(package)
         logger.handlers = [_Notices()]
