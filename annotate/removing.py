@@ -7,7 +7,6 @@ from pathlib import Path
 from annotate.project import Project
 from annotate.project.decisions import Ledger
 from annotate.project.samples import rows_of, write_rows
-from annotate.project.splits import forget_planned_split
 from ncars_tools.errors import ProjectError
 
 logger = logging.getLogger(__name__)
@@ -16,8 +15,8 @@ logger = logging.getLogger(__name__)
 def remove(project: Project | str | PathLike[str], name: str | PathLike[str]) -> int:
     """Take a recording or an imported dataset out of a project, and return the number of samples that go with it.
 
-    The verdicts stay in the log, and apply again if it is labelled or imported again. The project's copy of its events
-    is deleted, unless the file that it came from is gone.
+    Its verdicts and its split apply again if it is labelled or imported again. The project's copy of its events is
+    deleted, unless the file that it came from is gone.
 
     Args:
         project: An open project, or its folder.
@@ -37,7 +36,6 @@ def remove(project: Project | str | PathLike[str], name: str | PathLike[str]) ->
         with project.transaction():
             rows = [row._replace(current=False) for row in rows_of(project, found) if row.current]
             write_rows(project, rows)
-            forget_planned_split(project, found)
             if entry := entries.get(found):
                 folders = entry.recording.run.folders if entry.recording else set()
                 project.save_entry(entry._replace(stage="removed", recording=entry.recording if is_last_copy else None))

@@ -50,7 +50,7 @@ def lend_backgrounds(ledger: Ledger, jobs: int | None = None) -> Carried:
                 break
     with project.transaction():
         for lender in recordings:
-            if lent[lender.name] or lender.name in before.get("lenders", ()):
+            if lent[lender.name] or any(map(_is_lent, project.samples(recording=lender.name, label=BACKGROUND))):
                 reviewed, samples = read_scene(project, lender), lent[lender.name]
                 allows = staying_test(ledger, lender, reviewed, samples)
                 carried += replace_proposals(ledger, lender, reviewed.scene, samples, allows=allows, among=_is_lent)

@@ -23,6 +23,8 @@ from ncars_tools.errors import ModelError, ProjectError, SettingsError
 
 logger = logging.getLogger(__name__)
 
+_GRAY_OF_VERSION_1 = {"kind": "gray levels"}
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -83,6 +85,11 @@ def plan_runs(
     entries, given = {entry.name: entry for entry in project.entries()}, {}
     for drive in drives:
         entry = identify(drive.source, entries.values(), project.imports())
+        if entry.name in given and _asked(given[entry.name]) != _asked(drive):
+            raise SettingsError(
+                f"{drive.source.path} is given twice, with another stretch, camera, boxes or frames. A project holds a "
+                "recording once. Give it once, or save each part as a file of its own."
+            )
         entries[entry.name], given[entry.name] = entry, drive
     _check_names(project, settings, list(entries))
 
@@ -112,6 +119,10 @@ def plan_runs(
     return plans
 
 
+def _asked(drive: OpenDrive) -> tuple[object, ...]:
+    return drive.reading, drive.boxes is not None and drive.boxes.tobytes(), drive.frames and drive.frames.files
+
+
 def _check_names(project: Project, settings: Settings, names: list[str]) -> None:
     for dataset in project.imports().values():
         if lost := set(dataset.classes) & set(project.settings.labels) - set(settings.labels):
@@ -125,9 +136,12 @@ def _check_names(project: Project, settings: Settings, names: list[str]) -> None
 
 
 def _own_settings(project: Project, recording: Recording, drive: OpenDrive | None, settings: Settings) -> Settings:
-    """The least sizes do not grow with the sensor where that would leave out every box that the user has given."""
-    grown = settings.for_recording(recording.name, recording.sensor_wh)
+    """The least sizes do not grow with the sensor past the user's own greatest, nor past all of the user's boxes."""
     plain = settings.for_recording(recording.name, recording.sensor_wh, growing=("max_width", "max_height"))
+    try:
+        grown = settings.for_recording(recording.name, recording.sensor_wh)
+    except SettingsError:
+        return plain
     if recording.run.boxes is None or grown == plain:
         return grown
     boxes = stored_boxes(project, recording) if drive is None or drive.boxes is None else drive.boxes
@@ -146,9 +160,12 @@ def _own_settings(project: Project, recording: Recording, drive: OpenDrive | Non
 
 def _from_file(entry: Entry, drive: OpenDrive, settings: Settings) -> Recording:
     """The recording as `drive` gives it. Bulk data is named by content, so a folder only ever holds one thing."""
-    reading = _as_json(drive.reading)
-    run = Run(settings, reading, f"events/{_key(entry.fingerprint, reading)}")
-    if drive.frames:
+    reading, fingerprint = _as_json(drive.reading), entry.fingerprint
+    run = Run(settings, reading, f"events/{_key(fingerprint, reading)}")
+    if entry.recording and _has_the_frames_of_version_1(entry.recording, drive):
+        fingerprint = entry.recording.fingerprint
+        run = replace(run, frame_source=_GRAY_OF_VERSION_1, frames_folder=f"frames/{_key(fingerprint, reading)}")
+    elif drive.frames:
         described = drive.frames.describe() | (
             {"digest": fingerprint_of(drive.frames.files)} if drive.frames.files else {}
         )
@@ -158,7 +175,15 @@ def _from_file(entry: Entry, drive: OpenDrive, settings: Settings) -> Recording:
     if drive.boxes is not None:
         digest = xxhash.xxh3_64_hexdigest(drive.boxes.tobytes())
         run = replace(run, boxes={"digest": digest, "folder": f"boxes/{digest}", "name": drive.boxes_name})
-    return Recording(entry.name, entry.source, entry.fingerprint, *drive.sensor_wh, run)
+    return Recording(entry.name, entry.source, fingerprint, *drive.sensor_wh, run)
+
+
+def _has_the_frames_of_version_1(before: Recording, drive: OpenDrive) -> bool:
+    """Its fingerprint took in the events, the timestamps and the frames that were given, in that order."""
+    if before.run.frame_source != _GRAY_OF_VERSION_1 or not drive.frames or drive.frames.kind != "recorded":
+        return False
+    files = drive.frames.files
+    return bool(files) and fingerprint_of([drive.source.files[0], files[-1], *files[:-1]]) == before.fingerprint
 
 
 def _with_choices(
@@ -183,7 +208,7 @@ def same_events(before: Recording, now: Recording) -> bool:
 def same_frames(before: Run, now: Run) -> bool:
     """A run of version 1 says only that it had gray levels. They were the recording's own if its fingerprint holds."""
     own = now.frame_source in ({"kind": "exposures"}, {"kind": "recorded"})
-    return before.frame_source == now.frame_source or (own and before.frame_source == {"kind": "gray levels"})
+    return before.frame_source == now.frame_source or (own and before.frame_source == _GRAY_OF_VERSION_1)
 
 
 def _changes(before: Recording | None, now: Recording) -> Iterator[str]:

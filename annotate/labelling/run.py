@@ -89,7 +89,9 @@ def label(
     project = Project.open_or_create(project_folder) if opened else Project(project_folder)
     with project.exclusive("label again"), _one_opencv_thread():
         settings = wanted_settings(project, settings, **sampling)
-        detected = [each.recording.run.detector for each in project.entries() if each.recording]
+        detected = [
+            each.recording.run.detector for each in project.entries() if each.recording and each.stage != "removed"
+        ]
         needs_detector = any(drive.boxes is None for drive in opened) or any(detected)
         weights = replace(wanted_weights(project, detector), device=device) if needs_detector else None
         plans = plan_runs(project, opened, settings, weights, redo)
@@ -149,10 +151,10 @@ def commit(ledger: Ledger, results: list[Result]) -> Carried:
 def freed_stretches(project: Project, latest: list[Recording], results: list[Result], jobs: int | None) -> list[Result]:
     """New runs for the recordings that repeated a stretch which the other recording no longer has."""
     done, entries = {each.recording.name: each for each in results}, {each.name: each for each in project.entries()}
-    freed = []
+    freed, untouched = [], {each.name for each in latest} - done.keys()
     for place, recording in enumerate(latest):
-        repeats_us = recording.details.get("repeats_us")
-        if repeats_us and (now_us := find_repeats(project, recording, latest)) != repeats_us:
+        repeats_us = recording.details.get("repeats_us", {})
+        if repeats_us.keys() - untouched and (now_us := find_repeats(project, recording, latest)) != repeats_us:
             name, details = recording.name, recording.details | {"repeats_us": now_us}
             latest[place] = recording = replace(recording, run=replace(recording.run, id=None), details=details)
             entry, scene = (
@@ -197,6 +199,8 @@ def _run(
     if not (plan.drive or plan.changes or is_new):
         return None
     if is_new and not entry.recording:
+        if project.last_had_other_events(plan.wanted):  # before it was removed
+            forget_planned_split(project, entry.name)
         project.save_entry(entry._replace(stage="started"))
     recording = _reusing_stored(project, plan)
     tuning = weights.tuning.overridden_by(recording.settings.detection) if weights else None

@@ -1,11 +1,12 @@
 """The project's SQLite file: connections, transactions, and errors that a user can act on."""
 
 import os
+import re
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from ncars_tools.errors import ProjectError
@@ -18,6 +19,11 @@ _DAMAGED = "Restore that file from a copy; the other files of the project can st
 
 def is_writable(folder: Path) -> bool:
     return os.access(folder, os.W_OK) and os.access(folder / DATABASE_NAME, os.W_OK)
+
+
+def address(path: PurePath, options: str) -> str:
+    """SQLite's name for the file at an absolute path. It refuses a host, so a Windows share goes into the path."""
+    return re.sub("^file://(?!/)", "file:////", path.as_uri()) + f"?{options}"
 
 
 class Database:
@@ -35,8 +41,8 @@ class Database:
     def db(self) -> sqlite3.Connection:
         """This thread's connection. Outside `transaction`, each statement commits on its own."""
         if not hasattr(self._local, "db"):
-            address = f"{self.path.absolute().as_uri()}?mode={'rw' if self.writable else 'ro'}"
-            db = sqlite3.connect(address, timeout=_BUSY_TIMEOUT_S, isolation_level=None, uri=True)
+            name = address(self.path.absolute(), "mode=rw" if self.writable else "mode=ro")
+            db = sqlite3.connect(name, timeout=_BUSY_TIMEOUT_S, isolation_level=None, uri=True)
             db.execute("PRAGMA synchronous = EXTRA")
             self._local.db = db
         return self._local.db

@@ -15,8 +15,8 @@ from filelock import FileLock, Timeout
 
 from annotate.project import samples as sample_table
 from annotate.project.checksums import CheckedFolder, Checksum
-from annotate.project.database import DATABASE_NAME, Database, is_writable
-from annotate.project.migrations import PROJECT_VERSION, create_database, migrate, upgrade
+from annotate.project.database import DATABASE_NAME, Database, address, is_writable
+from annotate.project.migrations import PROJECT_VERSION, backup_of, create_database, migrate, upgrade
 from annotate.project.records import ImportedDataset, Recording, Run, Sample
 from annotate.settings import Settings, parse_settings
 from ncars_tools.errors import ProjectError
@@ -94,8 +94,8 @@ class Project(Database):
     def _bring_up_to_date(self) -> None:
         with self._explained("read"):
             # Read without locks where none can be taken: version 1 kept a write-ahead log, which needs a new file.
-            address = f"{self.path.absolute().as_uri()}?{'mode=rw' if self.writable else 'immutable=1'}"
-            with closing(sqlite3.connect(address, timeout=60, uri=True)) as db:
+            name = address(self.path.absolute(), "mode=rw" if self.writable else "immutable=1")
+            with closing(sqlite3.connect(name, timeout=60, uri=True)) as db:
                 [(version,)] = db.execute("PRAGMA user_version").fetchall()
             if version > PROJECT_VERSION:
                 raise ProjectError(f"{self.folder} is a project of version {version}, which needs a newer ncars-tools.")
@@ -114,6 +114,19 @@ class Project(Database):
             self.path = Path(self._scratch.name, DATABASE_NAME)
             with closing(sqlite3.connect(self.path, isolation_level=None)) as db:
                 migrate(db, self.folder)
+
+    @contextmanager
+    def before_upgrade(self, version: int) -> Iterator["Project"]:
+        """The records as an earlier version left them, without bulk data. If their copy is gone, the project itself."""
+        if not (backup := backup_of(self.folder / DATABASE_NAME, version)).is_file():
+            yield self
+            return
+        with TemporaryDirectory() as folder:
+            path = shutil.copyfile(backup, Path(folder, DATABASE_NAME))
+            with Database(backup)._explained("read"), closing(sqlite3.connect(path, isolation_level=None)) as db:
+                migrate(db, path.parent)
+            with closing((earlier := Project(folder)).db):
+                yield earlier
 
     @contextmanager
     def exclusive(self, action: str) -> Iterator[None]:
@@ -248,11 +261,16 @@ class Project(Database):
         def origin(fingerprint: str, reading: dict[str, Any]) -> tuple[str, dict[str, Any]]:
             return fingerprint, reading | {"range_us": None}
 
-        records = (json.loads(record) for (record,) in self.query("SELECT record FROM runs"))
-        earlier = (
-            origin(each["fingerprint"], each["run"]["reading"]) for each in records if each["name"] == recording.name
-        )
-        return any(each != origin(recording.fingerprint, recording.run.reading) for each in earlier)
+        now = origin(recording.fingerprint, recording.run.reading)
+        return any(origin(*each) != now for each in self._readings_of(recording.name))
+
+    def last_had_other_events(self, recording: Recording) -> bool:
+        """Whether the latest run of this name read another file or another range, or read it in another way."""
+        return self._readings_of(recording.name)[-1:] not in ([], [(recording.fingerprint, recording.run.reading)])
+
+    def _readings_of(self, name: str) -> list[tuple[str, dict[str, Any]]]:
+        records = (json.loads(record) for (record,) in self.query("SELECT record FROM runs ORDER BY id"))
+        return [(each["fingerprint"], each["run"]["reading"]) for each in records if each["name"] == name]
 
     def forget_entry(self, name: str) -> None:
         """Drop a recording that was never finished."""

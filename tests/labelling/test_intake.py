@@ -3,14 +3,17 @@
 import csv
 import re
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from annotate.labelling.ingest.repeats import landmarks_of
+from annotate import Drive, label
+from annotate.labelling.ingest.repeats import _shared, landmarks_of
 from annotate.project import Project
-from ncars_tools import open_events, read_events
+from ncars_tools import NcarsError, open_events, read_events
 from ncars_tools.events import concatenate, time_slice
+from ncars_tools.simulation import simulate_street
 from tests.formats.writers import random_events, write_dat, write_es
 from tests.labelling.scenes import contents
 
@@ -35,6 +38,24 @@ def test_landmarks_follow_the_events_and_not_the_clock_or_the_polarity():
     assert np.isin(filtered[:, 1], whole[:, 1]).mean() == pytest.approx(0.75, abs=0.1)
     assert landmarks_of(events[:5]).shape == (0, 2)
     assert not np.isin(landmarks_of(random_events(200_000, seed=1))[:, 1], whole[:, 1]).any()
+
+
+def test_two_drives_with_coarse_times_are_no_copies(tmp_path):
+    """A simulator may give all events of a frame one time, and list them row by row."""
+
+    def coarse(seed):
+        events = read_events(simulate_street(tmp_path / str(seed), 1, seed))
+        events["t"] -= events["t"] % 33_333
+        return landmarks_of(events[np.lexsort((events["x"], events["y"], events["t"]))])
+
+    first, second = coarse(1), coarse(2)
+    recordings = [SimpleNamespace(name=name, start_us=0, end_us=S) for name in ("first", "second", "copy")]
+    assert list(_shared(recordings, [first, second, first[::2]])) == [("first", "copy", 0, 0, S)]
+
+
+def test_a_recording_given_twice_for_two_stretches_is_refused(street, tmp_path):
+    with pytest.raises(NcarsError, match="given twice"):
+        label([Drive(street[0], *span_s, boxes=street[2]) for span_s in ((0, 1), (3, 4))], tmp_path / "p")
 
 
 def test_the_same_drive_in_another_format_gives_no_samples_again(ncars, street, tmp_path):

@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 
-from annotate import Drive, label, remove
+from annotate import Drive, Project, label, remove
 from annotate.scene import Role
 from annotate.status import proposal_lines
 from ncars_tools import read_events
 from ncars_tools.boxes import intersections, iou
 from ncars_tools.events import concatenate, make_events
 from ncars_tools.formats.dat import encode_dat
+from tests.export.projects import decide
 
 END_US = 2_000_000
 INSTANTS = range(100_000, END_US, 100_000)
@@ -90,6 +91,12 @@ def test_its_backgrounds_come_from_another_recording_in_either_order(fixed_camer
     assert "7 are cut from street instead" in "\n".join(proposal_lines(project))
     remove(project, "bridge")
     assert len(project.samples(label="background")) == len(project.samples(label="cars"))
+
+    project = Project(tmp_path / "a")  # accepted ones outlast the borrower, and still follow the rules
+    decide(project, lent[0])
+    remove(project, "bridge")
+    label([], project.folder, redo=True, masks=[lent[0][0].xyxy])
+    assert lent[0][0].crop not in [each.crop for each in project.samples()]
 
 
 def test_hot_pixels_change_hardly_any_sample(street, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 
 from annotate import Drive, Project, Settings, label, outcomes, remove
 from annotate.project.decisions import read_ledger
+from annotate.project.splits import Assignment, load_assignments, save_assignments
 from annotate.review.desk import Desk, Verdict
 from annotate.settings import Sampling
 from ncars_tools import NcarsError, Protocol, read_events
@@ -144,6 +145,14 @@ def test_a_removed_recording_leaves_every_figure_and_can_come_back(ncars, labell
     assert not any((labelled.folder / folder).exists() for folder in folders)
     label([drives["west"]], labelled.folder)
     assert by_id(labelled) == before
+
+
+@pytest.mark.parametrize("to_s", [None, 1])
+def test_a_removed_recording_comes_back_into_its_split_unless_its_events_differ(labelled, drives, to_s):
+    save_assignments(labelled, {"west": Assignment("test")})
+    remove(labelled, "west")
+    label([replace(drives["west"], to_s=to_s)], labelled.folder)
+    assert load_assignments(labelled) == ({} if to_s else {"west": Assignment("test")})
 
 
 def test_the_only_copy_of_a_recording_is_not_deleted(drives, tmp_path):

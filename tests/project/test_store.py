@@ -1,5 +1,6 @@
 import sqlite3
 from dataclasses import replace
+from pathlib import PureWindowsPath
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from annotate.project import Project
 from annotate.project.checksums import CheckedFolder
+from annotate.project.database import address
 from annotate.project.pieces import PIECE_US, EventPieces, FramePieces
 from ncars_tools.errors import ProjectError
 from ncars_tools.events import make_events, time_slice
@@ -54,6 +56,11 @@ def test_what_is_no_project_or_a_newer_one_is_refused(tmp_path):
     (tmp_path / "project.sqlite").write_bytes(b"not a database" * 100)
     with pytest.raises(ProjectError, match="is damaged"):
         Project(tmp_path)
+
+
+def test_a_windows_share_is_no_host_to_sqlite():
+    assert address(PureWindowsPath("//lab/data/p 1"), "mode=ro") == "file:////lab/data/p%201?mode=ro"
+    assert address(PureWindowsPath("C:/p"), "mode=ro") == "file:///C:/p?mode=ro"
 
 
 def test_a_failed_transaction_writes_nothing(tmp_path):

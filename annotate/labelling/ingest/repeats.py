@@ -5,6 +5,7 @@ them. A filter that drops events leaves many such pairs as they were. Two record
 landmarks agree on one difference between their clocks, to the microsecond.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -27,6 +28,9 @@ _MIX = 0x5851F42D4C957F2D
 
 _LEAST_MATCHES = 4
 _LEAST_SHARE = 0.1  # of the sparser recording's landmarks there; a copy has about the share of the events that it kept
+# Where times are coarse, as a simulator's may be, a few landmarks of any two drives agree on many differences. So one
+# counts only if it leads the next by this factor, or if it has many matches all through the time that both would show.
+_LEAST_LEAD, _MANY_MATCHES = 5, 30
 _COMMONEST_HASH = 8  # flicker and hot pixels give some hashes again and again, and only so many are paired
 _REACH_IN_MATCHES = 10
 
@@ -76,22 +80,24 @@ def _shared(recordings: Sequence[Recording], landmarks: list[Landmarks]) -> Iter
     starts = np.flatnonzero(np.r_[True, (matches[1:, :3] != matches[:-1, :3]).any(axis=1)])
     counts = np.diff(starts, append=len(matches))
 
-    settled = set()
-    for run in sorted(np.flatnonzero(counts >= _LEAST_MATCHES), key=lambda run: -counts[run]):
-        first, second, offset_us, start_us = matches[starts[run]].tolist()
-        count, end_us = int(counts[run]), int(matches[starts[run] + counts[run] - 1, 3]) + 1
-        own = np.ptp(np.searchsorted(landmarks[first][:, 0], [start_us, end_us]))
-        theirs = np.ptp(np.searchsorted(landmarks[second][:, 0], [start_us + offset_us, end_us + offset_us]))
-        if (first, second) not in settled and count >= _LEAST_SHARE * min(own, theirs):
-            settled.add((first, second))
+    runs_of = defaultdict(list)  # for each pair of recordings, the matches at each difference, the most first
+    for run in sorted(np.flatnonzero(counts > 1), key=lambda run: -counts[run]):
+        runs_of[tuple(matches[starts[run], :2].tolist())].append(matches[starts[run] :][: counts[run]])
+    for (first, second), (best, *others) in runs_of.items():
+        count, offset_us, start_us, end_us = len(best), int(best[0, 2]), int(best[0, 3]), int(best[-1, 3]) + 1
+        one, other = recordings[first], recordings[second]
+        both_us = max(one.start_us, other.start_us - offset_us), min(one.end_us, other.end_us - offset_us)
+        clocks_us = (landmarks[first][:, 0], landmarks[second][:, 0] - offset_us)
+        in_stretch, in_both = (
+            min(np.ptp(np.searchsorted(times_us, span_us)) for times_us in clocks_us)
+            for span_us in ((start_us, end_us), both_us)
+        )
+        leads = not others or count >= _LEAST_LEAD * len(others[0])
+        is_clear = leads or count >= max(_MANY_MATCHES, _LEAST_SHARE * in_both)
+        if is_clear and len(np.unique(best[:, 3])) >= _LEAST_MATCHES and count >= _LEAST_SHARE * in_stretch:
             # The stretch goes on beyond its outermost matches, most often to where one of the recordings ends.
-            one, other, reach_us = (
-                recordings[first],
-                recordings[second],
-                _REACH_IN_MATCHES * (end_us - start_us) // count,
-            )
-            start_us = max(start_us - reach_us, one.start_us, other.start_us - offset_us)
-            end_us = min(end_us + reach_us, one.end_us, other.end_us - offset_us)
+            reach_us = _REACH_IN_MATCHES * (end_us - start_us) // count
+            start_us, end_us = max(start_us - reach_us, both_us[0]), min(end_us + reach_us, both_us[1])
             yield Shared(one.name, other.name, offset_us, start_us, end_us)
 
 

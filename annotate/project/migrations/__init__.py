@@ -27,12 +27,16 @@ def create_database(path: Path) -> None:
         _copy(db, partial)
 
 
+def backup_of(path: Path, version: int) -> Path:
+    return path.with_name(f"{path.stem}.version-{version}{path.suffix}")
+
+
 def upgrade(path: Path) -> None:
     """Keep a copy of the database at `path`, then migrate it. A kill leaves it at a whole version, the old or a new."""
     with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as db:
         if (version := _version(db)) == PROJECT_VERSION:
             return  # another process was first
-        backup = path.with_name(f"{path.stem}.version-{version}{path.suffix}")
+        backup = backup_of(path, version)
         logger.info("Upgrading %s to version %d. The earlier database is kept as %s.", path, PROJECT_VERSION, backup)
         db.execute("PRAGMA journal_mode = DELETE").fetchall()
         with atomic_file(backup) as partial:
