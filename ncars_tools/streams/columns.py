@@ -157,7 +157,8 @@ def _places_by_values(probe: Arrays, known: dict[str, int], file: FileBytes) -> 
         )
     t, x, y, p = orders[0]
     across, down = _reach(probe[x]), _reach(probe[y])
-    if not known and any(across <= height < 0.95 * width <= down <= width for width, height in COMMON_SENSORS):
+    # Only events that fill a sensor on its side show that. A tall crop does not.
+    if not known and any(0.9 * h <= across <= h < 0.95 * w <= down <= w for w, h in COMMON_SENSORS):
         file.notes.append(
             f"its pixels reach {across} and then {down}, so y is taken to come before x. Titles say otherwise."
         )

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ncars_tools.boxes import areas, clip_boxes, sizes
+from ncars_tools.boxes import areas, clip_boxes, iou, sizes
 from ncars_tools.errors import FormatError
 from ncars_tools.events import EventCursor
 from ncars_tools.formats.boxes import UNLABELLED, BoxFile, BoxTable, read_box_file
@@ -32,7 +33,9 @@ _MARGIN = 0.35  # the surroundings of a box, as a share of its sides
 # In a busy street, boxes have a contrast of about 0.15 on the right clock, and half that on a wrong one.
 _CLEAR_CONTRAST, _LEAST_GAIN, _SURE_CONTRAST = 0.1, 0.04, 0.45
 _CHANCE = 0.8  # divided by the root of the number of boxes, the gain that some shift has by luck
-_LABEL_STEPS_US, _USUAL_STEP_US, _SHORTEST_STEP_US = (2000, 10_000_000), 100_000, 500  # between labelled instants
+_LABEL_STEPS_US, _USUAL_STEP_US, _SHORTEST_STEP_US = (2000, 3_000_000), 100_000, 500  # between labelled instants
+_MOST_OUTLASTED = 30  # times by which boxes may outlast their recording; the units are a factor of 1000 apart
+_SAME_PLACE_IOU, _QUIET_SHARE = 0.6, 0.25
 _LATEST_FIRST_BOX_US = 60_000_000  # on a clock that starts with the recording
 
 
@@ -44,6 +47,8 @@ class _Reading:
     # For each further shift, in steps of a bin with none in the middle, the contrast of each box that was tested.
     # It is NaN where a box falls outside the recording.
     contrasts: NDArray[np.float64]
+    # In the same way, whether a box is quiet at its own time and busy at the other, when its place has a box too.
+    waiting: NDArray[np.bool_]
     early: float  # the share of boxes before the first event
 
     @property
@@ -54,6 +59,11 @@ class _Reading:
     @property
     def contrast(self) -> float:
         return float(self.own.mean()) if len(self.own) else -np.inf
+
+    @property
+    def gains(self) -> "np.ma.MaskedArray[Any, Any]":
+        """What each box gains by each further shift. A car that waits and then moves off gains nothing."""
+        return np.ma.masked_invalid((self.contrasts - self.contrasts[len(self.contrasts) // 2]) * ~self.waiting)
 
 
 def boxes_on(
@@ -78,7 +88,7 @@ def boxes_on(
     if not len(file.boxes) or first_us is None:
         return file.timed(file.unit or "us")
     _check_scale(file.boxes, sensor_wh, path)
-    unit = _likely_unit(file, path, strict=shift_s is None)
+    unit = _likely_unit(file, recording, path, strict=shift_s is None)
     if file.unit is None and unit != "us":
         logger.info("%s: it states no unit of time, and its times fit %s", path, unit)
     if shift_s is not None:
@@ -89,7 +99,7 @@ def boxes_on(
     def reading(shift_us: int) -> _Reading:
         boxes = file.timed(unit, shift_us)
         early = float(np.mean(boxes["t_us"] < first_us - 2 * _BIN_US * _WINDOW_BINS))
-        return _Reading(shift_us, _contrasts(recording, boxes, first_us, sensor_wh), early)
+        return _Reading(shift_us, *_contrasts(recording, boxes, first_us, sensor_wh), early)
 
     best = reading(0)
     # Boxes are often made with the recorder's own tools, or else on a clock that starts with the recording.
@@ -120,7 +130,7 @@ def _check_scale(boxes: BoxTable, sensor_wh: Size, path: Path) -> None:
         )
 
 
-def _likely_unit(file: BoxFile, path: Path, strict: bool) -> str:
+def _likely_unit(file: BoxFile, recording: EventFile, path: Path, strict: bool) -> str:
     """The unit in the title or, with none, the one in which the boxes come at a rate that someone would label."""
     instants = np.unique(file.times)
     usual = file.unit or ("s" if (instants % 1).any() else "us")
@@ -137,7 +147,13 @@ def _likely_unit(file: BoxFile, path: Path, strict: bool) -> str:
     if file.unit or (mean_us >= _LABEL_STEPS_US[0] and median_us <= _LABEL_STEPS_US[1]):
         return usual
     step = median_us / MICROSECONDS[usual]
-    return min(MICROSECONDS, key=lambda unit: abs(np.log(step * MICROSECONDS[unit] / _USUAL_STEP_US)))
+    likely = min(MICROSECONDS, key=lambda unit: abs(np.log(step * MICROSECONDS[unit] / _USUAL_STEP_US)))
+    # Some do label a thousand times a second, or once a minute. The recording's length tells.
+    finer, coarser = sorted((usual, likely), key=MICROSECONDS.__getitem__)
+    least_us = float(instants[-1] - instants[0]) * MICROSECONDS[coarser] / _MOST_OUTLASTED
+    first_us = EventCursor(recording.events()).next_us or 0
+    lasts = any(len(chunk) and chunk["t"][-1] - first_us >= least_us for chunk in recording.events())
+    return coarser if lasts else finer
 
 
 def _is_better(other: _Reading, best: _Reading, is_known_clock: bool) -> bool:
@@ -145,7 +161,10 @@ def _is_better(other: _Reading, best: _Reading, is_known_clock: bool) -> bool:
     if is_known_clock and len(other.own):
         return other.contrast > best.contrast + (-_LEAST_GAIN if other.early < best.early else _LEAST_GAIN)
     gain = max(_LEAST_GAIN, _CHANCE / max(len(other.own), 1) ** 0.5)
-    return len(other.own) >= _FEWEST_BOXES and other.contrast > max(best.contrast + gain, _CLEAR_CONTRAST)
+    if len(other.own) < _FEWEST_BOXES or other.contrast <= max(best.contrast + gain, _CLEAR_CONTRAST):
+        return False
+    # The boxes of a whole drive, given with one of its files, may lie on something busy at any time. That is no fit.
+    return len(best.own) < _FEWEST_BOXES or other.gains.mean() < min(best.gains.mean(), -_LEAST_GAIN / 2)
 
 
 def _check_clock(reading: _Reading, boxes: BoxTable, recording: EventFile, first_us: int, path: Path) -> None:
@@ -156,7 +175,7 @@ def _check_clock(reading: _Reading, boxes: BoxTable, recording: EventFile, first
             "or say how many seconds to add to the boxes with --box-shift."
         )
     middle = len(reading.contrasts) // 2
-    gains = np.ma.masked_invalid(reading.contrasts - reading.contrasts[middle])
+    gains = reading.gains
     counts = gains.count(axis=1)
     gain = np.where(counts >= max(_FEWEST_BOXES, counts[middle] / 2), gains.mean(axis=1).filled(0), 0)
     by_chance = np.maximum(_LEAST_GAIN, _CHANCE / np.sqrt(counts.clip(1)))
@@ -171,14 +190,20 @@ def _check_clock(reading: _Reading, boxes: BoxTable, recording: EventFile, first
         )
 
 
-def _contrasts(recording: EventFile, boxes: BoxTable, first_us: int, sensor_wh: Size) -> NDArray[np.float64]:
-    """From -1 to 1: how much denser the events are in a box than around it, for each shift (rows) and box (columns)."""
+def _contrasts(
+    recording: EventFile, boxes: BoxTable, first_us: int, sensor_wh: Size
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """From -1 to 1: how much denser the events are in a box than around it, for each shift (rows) and box (columns).
+
+    With them comes `_Reading.waiting`.
+    """
     half_us, reach = _BIN_US * _WINDOW_BINS // 2, _REACH_US // _BIN_US
     boxes = boxes[(boxes["t_us"] >= first_us - half_us) & (areas(clip_boxes(boxes["xyxy"], sensor_wh)) > 0)]
     if (is_named := boxes["name"] != UNLABELLED).any():
         boxes = boxes[is_named]
     if not len(boxes):
-        return np.empty((2 * reach + 1, 0))
+        return np.empty((2 * reach + 1, 0)), np.empty((2 * reach + 1, 0), bool)
+    labelled = boxes[boxes["t_us"] < boxes["t_us"][0] + _TESTED_US + _REACH_US]
     boxes = boxes[boxes["t_us"] < boxes["t_us"][0] + _TESTED_US]
     boxes = boxes[:: -(-len(boxes) // _MOST_BOXES)]
     start_us = int(boxes["t_us"][0]) - _REACH_US - half_us
@@ -203,7 +228,18 @@ def _contrasts(recording: EventFile, boxes: BoxTable, first_us: int, sensor_wh: 
     around = (outside - inside) * area / np.maximum(outer_area - area, 1)
     contrasts = (inside - around) / (inside + around + 10)
     times_us = boxes["t_us"] + (shifts - reach) * _BIN_US
-    return np.where((times_us >= first_us - half_us) & (times_us <= last_us + half_us), contrasts, np.nan)
+    is_recorded = (times_us >= first_us - half_us) & (times_us <= last_us + half_us)
+    waiting = (inside[reach] < _QUIET_SHARE * inside) & _occupied(boxes, times_us, labelled)
+    return np.where(is_recorded, contrasts, np.nan), waiting
+
+
+def _occupied(boxes: BoxTable, times_us: NDArray[np.int64], labelled: BoxTable) -> NDArray[np.bool_]:
+    """Whether each box's place holds a box at each of its `times_us`, by the next labelled instant beyond that time."""
+    instants, starts = np.unique(labelled["t_us"], return_index=True)
+    later, earlier = np.searchsorted(instants, times_us), np.searchsorted(instants, times_us, "right") - 1
+    places = np.where(times_us > boxes["t_us"], later, earlier).clip(0, len(instants) - 1)
+    overlaps = [np.maximum.reduceat(iou(box, labelled["xyxy"])[0], starts) for box in boxes["xyxy"]]
+    return np.take_along_axis(np.transpose(overlaps), places, axis=0) >= _SAME_PLACE_IOU
 
 
 def _summed_events(

@@ -183,3 +183,9 @@ def test_class_folders_share_the_unit_that_their_samples_show(ncars, tmp_path):
     }
     ncars("convert", tmp_path / "in", tmp_path / "out.h5", "--format", "hdf5", "--time-unit", "us")
     assert max(events["t"][-1] for events, _ in Dataset(tmp_path / "out.h5", None)) == round(EVENTS["t"][-1] / 1000)
+
+
+def test_a_tall_crop_is_not_taken_for_a_sensor_on_its_side(tmp_path):
+    events = random_events(5000, 0, (100, 235))
+    np.save(tmp_path / "a.npy", np.column_stack([events[field] for field in "xytp"]))
+    assert read_events(tmp_path / "a.npy").tolist() == events.tolist()

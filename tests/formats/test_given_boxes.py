@@ -80,6 +80,36 @@ def test_an_unstated_unit_is_the_one_that_fits(recordings, tmp_path, times):
     assert_array_equal(boxes_on(recordings["from zero"], path)["t_us"], TIMES_US)
 
 
+@pytest.mark.parametrize(("step_us", "count", "factor"), [(1000, 2000, 1), (11_000_000, 5, 1), (10_000, 200, 1000)])
+def test_the_length_of_the_recording_tells_the_unit_of_an_odd_rate(tmp_path, step_us, count, factor):
+    events = writers.random_events(5000, step_us=step_us * count // 2000)
+    recording, times_us = open_events(writers.write_dat(tmp_path / "a.dat", events)), np.arange(count) * step_us
+    path = csv(tmp_path, times_us * factor, np.tile(XYXY[0], (count, 1)), "t,x0,y0,x1,y1,score")
+    assert_array_equal(boxes_on(recording, path, shift_s=0)["t_us"], times_us)
+
+
+def standing_car(tmp_path, start_us, car_from_us):
+    """Noise for 9 s from `start_us`, and dense events in the first box from `car_from_us` on."""
+    car, noise = writers.random_events(30_000, 1, (60, 40), step_us=600), writers.random_events(30_000, 2, step_us=600)
+    car["x"], car["y"] = car["x"] + 17, car["y"] + 100
+    events = np.sort(concatenate([car[car["t"] >= car_from_us], noise]), order="t")
+    events["t"] += start_us
+    return open_events(writers.write_dat(tmp_path / "a.dat", events, lines=["Width 304", "Height 240"]))
+
+
+def test_the_boxes_of_a_car_that_waits_and_moves_off_are_on_the_right_clock(tmp_path):
+    times_us = np.arange(100_000, 9_000_000, 100_000)
+    path = csv(tmp_path, times_us, np.tile(XYXY[0], (len(times_us), 1)))
+    assert_array_equal(boxes_on(standing_car(tmp_path, 0, 7_000_000), path)["t_us"], times_us)
+
+
+def test_the_boxes_of_a_whole_drive_stay_where_they_are_on_one_of_its_files(tmp_path):
+    """The first ones happen to lie on something that is busy all through the later file."""
+    times_us = np.arange(100_000, 29_000_000, 100_000)
+    path = csv(tmp_path, times_us, np.where(times_us[:, None] < 15_000_000, XYXY[0], XYXY[-1]))
+    assert_array_equal(boxes_on(standing_car(tmp_path, 20_000_000, 0), path)["t_us"], times_us)
+
+
 def test_shares_of_the_sensor_and_percent(recordings, tmp_path):
     centred = np.hstack([(XYXY[:, :2] + XYXY[:, 2:]) / 2, XYXY[:, 2:] - XYXY[:, :2]])
     for places, titles in ((XYXY, "x0,y0,x1,y1"), (centred, "cx,cy,w,h")):
