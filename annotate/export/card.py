@@ -16,10 +16,9 @@ from annotate.project import Project, Recording
 from annotate.review.summary import review_summary
 from features.checks.shortcuts import Shortcuts, revealing_columns
 from ncars_tools.datasets.catalog import SPLITS, Catalog, Row
-from ncars_tools.datasets.output import CHECKSUMS_FILE, Output
+from ncars_tools.datasets.output import CARD_FILE, CHECKSUMS_FILE, SHEET_FILE, Output
 from ncars_tools.drawing import contact_sheet
 
-SHEET_FILE = "contact_sheet.png"
 _SHEET_TILES = 48
 _SHEET_COLUMNS = 8
 _FRAME_KINDS = {
@@ -59,7 +58,7 @@ def write_card(
         "## Origin",
         *origin(selection),
     ]
-    output.write("README.md", ("\n\n".join(sections) + "\n").encode("utf-8", "replace"))
+    output.write(CARD_FILE, ("\n\n".join(sections) + "\n").encode("utf-8", "replace"))
     output.write(SHEET_FILE, sheet_of(catalog))
 
 

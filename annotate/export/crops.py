@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from annotate.export.selection import Selection
+from annotate.export.selection import Selection, chosen_by_version_1
 from annotate.export.splits import Place
 from annotate.project import Project, Sample
 from annotate.project.decisions import Outcome
@@ -43,22 +43,20 @@ class Crops:
         labels, splits, groups = (np.array([row[column] for row in rows]) for column in ("label", "split", "group"))
         return find_shortcuts(statistics, labels, splits == "test", groups)
 
-    def file_names(self, layout: str, out: Path) -> list[FileName]:
-        """Each sample's name in a layout: the one that it had, unless in its folder that has been another's.
+    def file_names(self, layout: str, out: Path, include_unreviewed: bool) -> tuple[list[str], list[FileName]]:
+        """Each sample's name in a layout, and all the names that the project has to remember.
 
-        That can happen only to a relabelled or moved sample whose name came from elsewhere. It gets a new number.
+        A sample has the name that it had, unless in its folder that has been another's. That can happen only to a
+        relabelled or moved sample whose name came from elsewhere. It gets a new number.
         """
         if (naming := naming_of(layout)) is None:
-            return []
+            return [], []
         rows = self.catalog.rows
         owners: dict[tuple[str, str], str] = {}
         earlier = defaultdict(list)
         remembered = load_file_names(self.project, layout)
-        for each in (
-            *remembered,
-            *self._imported_names(naming),
-            *(() if remembered else self._names_in_version_1(naming, out)),
-        ):
+        released = [] if remembered else self._names_in_version_1(naming, out, include_unreviewed)
+        for each in (*remembered, *self._imported_names(naming), *released):
             owners.setdefault((each.folder.casefold(), each.name.casefold()), each.sample_id)
             earlier[each.sample_id].append(each)
         numbers = (re.search(r"\d{1,9}", name) for _, name in owners)
@@ -77,7 +75,7 @@ class Crops:
 
         # As in the N-CARS release, the numbers begin in the test split.
         names = {row["sample_id"]: choose(row) for row in sorted(rows, key=lambda row: row["split"] != "test")}
-        return [names[row["sample_id"]] for row in rows]
+        return [names[row["sample_id"]].name for row in rows], [*names.values(), *released]
 
     def _imported_names(self, naming: Naming) -> Iterator[FileName]:
         for outcome in self.selection.outcomes:
@@ -85,14 +83,23 @@ class Crops:
             if source and (name := naming.own_name(source["path"]) or naming.own_name(source.get("source", ""))):
                 yield FileName(naming.folder(source), name, outcome.sample.sample_id)
 
-    def _names_in_version_1(self, naming: Naming, out: Path) -> Iterator[FileName]:
+    def _names_in_version_1(self, naming: Naming, out: Path, include_unreviewed: bool) -> list[FileName]:
         """It recorded none. They are those of the export that is being replaced, or else those that it would give."""
-        if self.project.fact("exported by version 1"):
-            for row in listed_rows(out):
-                if (name := naming.own_name(row["path"])) and row.get("sample_id"):
-                    yield FileName(naming.folder(row), name, row["sample_id"])
-            for row, name in zip(self.catalog.rows, naming.in_order(self.catalog.rows), strict=True):
-                yield FileName(naming.folder(row), name, row["sample_id"])
+        if not self.project.fact("exported by version 1"):
+            return []
+        listed = [
+            FileName(naming.folder(row), name, row["sample_id"])
+            for row in listed_rows(out)
+            if row.get("sample_id") and (name := naming.own_name(row["path"])) and name in row["path"]
+        ]
+        if listed:
+            return listed
+        rows = [
+            {"sample_id": outcome.sample.sample_id, "label": outcome.sample.label, "split": split}
+            for outcome, split in chosen_by_version_1(self.project, include_unreviewed)
+        ]
+        names = zip(rows, naming.in_order(rows), strict=True)
+        return [FileName(naming.folder(row), name, row["sample_id"]) for row, name in names]
 
     def _source(self, sample: Sample) -> Row | None:
         """An imported sample's row in the dataset that it came from."""

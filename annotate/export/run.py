@@ -110,14 +110,14 @@ def export(  # type: ignore[misc]
                 return detection.write_detection(output, project, contents, format, out)
         selection = select(project, include_unreviewed, train, test)
         crops = Crops(project, selection)
-        names: list[memory.FileName] = []
+        to_remember: list[memory.FileName] = []
 
         # Before the dataset appears, so that there is never one whose splits and names the project has forgotten.
         with staged_output(
-            out, is_single_file(out, format), replace, lambda: _remember(project, selection, format, names)
+            out, is_single_file(out, format), replace, lambda: _remember(project, selection, format, to_remember)
         ) as output:
-            names += crops.file_names(format, out)
-            catalog = write_layout(output, crops.catalog, format, time_unit, loader, [each.name for each in names])
+            names, to_remember = crops.file_names(format, out, include_unreviewed)
+            catalog = write_layout(output, crops.catalog, format, time_unit, loader, names)
             shortcuts = crops.shortcuts()
             write_card(output, project, selection, catalog, format, shortcuts)
 

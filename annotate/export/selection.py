@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from annotate.export.splits import Split, make_split
+from annotate.export.splits.stretches import assigned_stretches
 from annotate.project import Project, Recording
 from annotate.project.decisions import Outcome, outcomes
 from annotate.project.flags import TOUCHED
-from annotate.project.splits import Assignment
+from annotate.project.splits import Assignment, load_assignments
 from ncars_tools.errors import ProjectError
 from ncars_tools.protocol import BACKGROUND
 
@@ -62,7 +63,7 @@ def select(project: Project, include_unreviewed: bool, train: Sequence[str], tes
     """The samples to export. `train` and `test` name recordings that the user puts whole in that split."""
     requested = requested_assignments(project, train, test)
     everything = outcomes(project)
-    states = ("accepted", "unreviewed") if include_unreviewed else ("accepted",)
+    states = _wanted_states(include_unreviewed)
     wanted = [outcome for outcome in everything if _state(outcome) in states]
     left_out = Counter(state for state in map(_state, everything) if state not in states)
     if not wanted:
@@ -86,11 +87,34 @@ def select(project: Project, include_unreviewed: bool, train: Sequence[str], tes
             chosen.append((outcome, place.split))
     if not chosen:
         raise ProjectError(_why_nothing(project, left_out))
-    # Samples of one window are cut from one read.
-    order = {name: number for number, name in enumerate(project.names())}
-    chosen.sort(key=lambda pair: (order[pair[0].sample.recording], pair[0].sample.position, pair[0].sample.start_us))
+    chosen = _in_order(project, chosen)
     recordings = {each.name: each for each in project.recordings() if each.name in names}
     return Selection(everything, chosen, left_out, recordings, [n for n in project.imports() if n in names], split)
+
+
+def chosen_by_version_1(project: Project, include_unreviewed: bool) -> list[tuple[Outcome, str]]:
+    """What version 1 would have exported of its recordings when the project was upgraded, in its order."""
+    with project.before_upgrade(1) as earlier:
+        everything, assignments, chosen = outcomes(earlier), load_assignments(earlier), []
+        states = _wanted_states(include_unreviewed or all(outcome.state != "accepted" for outcome in everything))
+        for outcome in everything:
+            sample = outcome.sample
+            if _state(outcome) in states and (assignment := assignments.get(sample.recording)):
+                for start_us, end_us, split in assigned_stretches(assignment, sample.start_us, sample.end_us):
+                    kept_in = split if sample.track is None else assignment.track_splits.get(sample.track, split)
+                    if (start_us, end_us, split) == (sample.start_us, sample.end_us, kept_in):
+                        chosen.append((outcome, split))
+        return _in_order(earlier, chosen)
+
+
+def _wanted_states(include_unreviewed: bool) -> tuple[str, ...]:
+    return ("accepted", "unreviewed") if include_unreviewed else ("accepted",)
+
+
+def _in_order(project: Project, chosen: list[tuple[Outcome, str]]) -> list[tuple[Outcome, str]]:
+    """Samples of one window are cut from one read."""
+    order = {name: number for number, name in enumerate(project.names())}
+    return sorted(chosen, key=lambda p: (order[p[0].sample.recording], p[0].sample.position, p[0].sample.start_us))
 
 
 def requested_assignments(project: Project, train: Sequence[str], test: Sequence[str]) -> dict[str, Assignment]:

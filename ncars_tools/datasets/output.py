@@ -17,6 +17,7 @@ from ncars_tools.errors import DatasetError
 from ncars_tools.progress import progress
 
 CHECKSUMS_FILE = "SHA256SUMS"
+CARD_FILE, SHEET_FILE = "README.md", "contact_sheet.png"
 
 
 class Output:
@@ -69,9 +70,9 @@ def staged_output(
             before = _snapshot(out)
             yield (output := Output(work / "new"))
             finished = _pack_single_file(output) if single_file else _add_checksums(output)
-            if before and not replace and _identity(out) != _identity(finished):
+            if before and not replace and (difference := _difference(out, finished)):
                 raise DatasetError(
-                    f"{out} holds an earlier dataset, and this one differs{_difference(out, finished)}. Name a new "
+                    f"{out} holds an earlier dataset, and this one differs ({difference}). Name a new "
                     "place to keep both, or add --replace."
                 )
             if _snapshot(out) != before:
@@ -121,11 +122,24 @@ def _identity(dataset: Path) -> str:
 
 
 def _difference(old: Path, new: Path) -> str:
-    from ncars_tools.datasets.changes import compare_rows, listed_rows
+    """How the contents differ, in words. The card is no part of them, nor is a column that the list has gained."""
+    from ncars_tools.datasets.changes import compare_rows, diff, listed_rows
+    from ncars_tools.datasets.layouts import read_catalog
 
-    return (
-        f" ({compare_rows(listed_rows(old), listed_rows(new)).summary() or 'in other files than its list of samples'})"
-    )
+    if _identity(old) == _identity(new):
+        return ""
+    before, now = listed_rows(old), listed_rows(new)
+    if summary := compare_rows(before, now).summary():
+        return summary
+    if len(before) != len(now) or not all(row.items() <= other.items() for row, other in zip(before, now, strict=True)):
+        return "in what it lists about its samples"
+    digests = [_checksums(path) for path in (old, new)]
+    changed = {name for name, _ in digests[0].items() ^ digests[1].items()} - {CARD_FILE, SHEET_FILE, MANIFEST_FILE}
+    # An HDF5 file holds the list too, so only its events can tell.
+    if old.is_file() or (changed == {HDF5_FILE} and all(HDF5_FILE in each for each in digests)):
+        is_alike = read_catalog(old).description == read_catalog(new).description
+        return diff(old, new).summary() if is_alike else "in its classes or its rules"
+    return f"in {min(changed)}" if changed else ""
 
 
 def _add_checksums(output: Output) -> Path:

@@ -67,10 +67,22 @@ def test_imported_samples_keep_their_names_and_a_relabelled_one_takes_nobodys(tm
 def test_a_release_of_version_1_keeps_its_names(tmp_path, place):
     shutil.unpack_archive(Path(__file__).parents[1] / "released/version_1.zip", tmp_path)
     before, project = file_names(tmp_path / "ncars"), Project(tmp_path / "project")
-    if place == "ncars":
-        decide(project, project.samples(sample_id=next(iter(before))), None, role="ruling")
+    first = [each.sample for each in outcomes(project) if each.sample.sample_id == next(iter(before))]
+    decide(project, first, None, role="ruling")
     export(project, tmp_path / place, replace=True)
-    assert file_names(tmp_path / place).items() <= before.items()
+    assert file_names(tmp_path / place).items() < before.items()
+    decide(project, first, role="ruling")
+    export(project, tmp_path / place, replace=True)
+    assert file_names(tmp_path / place) == before
+
+
+@pytest.mark.parametrize("layout", ["ncars", "hdf5", "text"])
+def test_the_same_samples_go_over_a_release_of_version_1_unasked(tmp_path, layout):
+    shutil.unpack_archive(Path(__file__).parents[1] / "released/version_1.zip", tmp_path)
+    export(tmp_path / "project", tmp_path / layout, layout)
+    assert "object" in manifest(tmp_path / layout)[0]
+    with pytest.raises(NcarsError, match="add --replace"):
+        export(tmp_path / "project", tmp_path / layout, "text", time_unit="us")
 
 
 def test_a_release_is_replaced_only_on_request(ncars, project, tmp_path):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from annotate.export.card import SHEET_FILE, sheet_of
+from annotate.export.card import sheet_of
 from annotate.export.crops import Crops
 from annotate.export.detection.contents import Contents, Part, nothing_to_export, within
 from annotate.export.detection.images import NO_FRAME, image_path, write_images
@@ -16,7 +16,7 @@ from annotate.export.detection.summary import DetectionSummary
 from annotate.project import Project
 from ncars_tools.datasets.catalog import DESCRIPTION_FILE, OBJECTS_FILE, SPLITS, Catalog
 from ncars_tools.datasets.manifest import encode_table
-from ncars_tools.datasets.output import Output
+from ncars_tools.datasets.output import CARD_FILE, SHEET_FILE, Output
 from ncars_tools.datasets.writing import Written, write_records
 
 log = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ def write_detection(output: Output, project: Project, contents: Contents, format
     if not summary.objects:
         raise nothing_to_export(project, left_out)
     output.write(OBJECTS_FILE, encode_table(summary.objects))
-    output.write("README.md", summary.card(contents, format))
+    output.write(CARD_FILE, summary.card(contents, format))
     if samples.rows:
         write_records(output, samples)
         output.write(SHEET_FILE, sheet_of(samples))
