@@ -108,3 +108,13 @@ def test_objects_samples_a_drawn_box_and_an_audit(firefox, served, project):
     firefox.call("Refresh")
     firefox.press("Shift", "Enter")
     assert states(project)["rejected"] == 1
+
+    firefox.call("Navigate", url=f"{served.link}player/?recording=south&t=1200000&object=1")
+    firefox.evaluate("void (window.faults = [], addEventListener('error', (event) => faults.push(event.message)))")
+    firefox.press("Shift", "b", "Right", "Enter")
+    assert firefox.text("#saved").endswith("box corrected")
+    firefox.drag("#events", (0.6, 0.2), (0.8, 0.35))
+    firefox.press("Enter", "z", "Right")
+    assert "Undone: drawn" in firefox.text("#saved") and firefox.text("#clock").startswith("1.3 s")
+    assert firefox.evaluate("document.querySelector('#frames').toDataURL().length") > 5_000
+    assert firefox.evaluate("faults") == []
