@@ -170,7 +170,7 @@ def time_detail(tab):
             )
             tab.press("Home")
             tab.lap("crop again", "b", "#crop-note")
-            tab.press("ArrowDown")
+            tab.lap("crop again", "ArrowDown", "#crop-note")
             if tab.evaluate("$('[data-do=confirm]').disabled"):
                 tab.press("Escape")
             else:
