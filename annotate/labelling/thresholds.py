@@ -38,6 +38,15 @@ class Tracks:
     car_ratio: Final = 1.5  # width to height of a car seen from a corner, as one parked behind another is
 
 
+class Reconstructions:
+    """How far a detector is believed on frames that were reconstructed from events. Scores are raised to a power."""
+
+    blank_levels: Final = 20  # gray levels from the median
+    blank_share: Final = 0.65  # of a frame is so near it if the camera is fixed
+    blank_power: Final = 0.4  # 0.57 counts as 0.8
+    full_power: Final = 1.3  # 0.84 counts as 0.8
+
+
 class Crops:
     """Which boxes of a sure object give a sample."""
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from annotate.labelling.tracking.detected_scene import complete_hidden, sure_frames
+from annotate.labelling.tracking.detected_scene import complete_hidden, on_reconstruction, sure_frames
 from annotate.labelling.tracking.given_scene import given_scene
 from annotate.labelling.tracking.linking import Step, track_objects
 from annotate.labelling.tracking.motion import motions
@@ -63,6 +63,14 @@ def test_a_lookalike_supports_a_track_but_makes_none():
     assert set(track.objects["name"]) == {"car"}
     assert sure_frames(track, SURE).tolist() == [True] * FRAMES
     assert not follow(lambda frame: [(true_box(frame), 0.95, "boat")])
+
+
+def test_a_detection_counts_for_more_on_blank_ground_and_for_less_in_a_full_reconstruction():
+    found = make_objects(3, score=[0.7, 0.7, 0.2], name=["car", "kite", "kite"], role=[Role.SURE, Role.HINT, Role.HINT])
+    full = np.random.default_rng(0).integers(0, 256, (240, 304), np.uint8)
+    blank = np.where(np.arange(304) < 60, full, np.uint8(128))
+    assert (on_reconstruction(found, blank, 0.8)["score"] > 0.8).tolist() == [True, True]
+    assert (on_reconstruction(found, full, 0.8)["score"] < 0.7).tolist() == [True, True]
 
 
 def test_one_confident_detection_or_many_weak_ones_make_nothing_sure():

@@ -9,7 +9,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from annotate.detectors import Tuning
-from annotate.labelling.thresholds import Tracks
+from annotate.labelling.thresholds import Reconstructions, Tracks
 from annotate.labelling.tracking.detecting import Detections, saved_detections
 from annotate.labelling.tracking.linking import Step, Track, distinct, track_objects
 from annotate.labelling.tracking.motion import motions
@@ -30,22 +30,22 @@ def detected_scene(project: Project, recording: Recording, tuning: Tuning, jobs:
     """Track the saved detections, and judge each track in each frame."""
     settings, pieces = recording.settings, project.frame_pieces(recording)
     role = cache(lambda name: role_of(name, settings))
-    # Before a fixed camera a reconstruction has no road, and on blank ground a detector often calls a car a boat
-    # or a kite. Such detections then support the tracks that others name.
     is_reconstructed = (recording.run.frame_source or {}).get("kind") == "reconstruction"
 
     def read_piece(detected: tuple[int, Detections]) -> tuple[list[Step], list[Objects], list[StoredFrame]]:
         number, detections = detected
-        tracked, loose = {}, []
+        tracked, loose, frames = {}, [], pieces.frames(number)
         for t_us, found in detections.items():
             roles = np.array([role(name) for name in found["name"]], object)
             found["role"] = np.where(roles == Role.SURE, Role.SURE, Role.HINT)
-            tracked[t_us] = found[(roles != Role.OTHER) if is_reconstructed else (roles == Role.SURE)]
+            tracked[t_us] = found[roles == Role.SURE]
+            if is_reconstructed:
+                image = next(frame for frame in frames if frame.t_us == t_us).image()
+                tracked[t_us] = on_reconstruction(found[roles != Role.OTHER], image, tuning.sure_score)
             found["role"] = np.where(roles == Role.OTHER, Role.OTHER, Role.HINT)
             # Backgrounds avoid any trace of a vehicle, and what has no role where it is likely.
             likely = found["score"] >= Tracks.likely_share * tuning.sure_score
             loose.append(found[(roles == Role.SURE) | (roles == Role.HINT) | likely])
-        frames = pieces.frames(number)
         return _steps(pieces.frames(number - 1)[-1:], frames, tracked), loose, frames
 
     parts, times = [make_objects(0)], list[tuple[int, int, bool]]()
@@ -76,6 +76,20 @@ def detected_scene(project: Project, recording: Recording, tuning: Tuning, jobs:
     for mask in settings.sampling.masks:
         objects["role"][intersections(objects["xyxy"], mask)[:, 0] > areas(objects["xyxy"]) / 2] = Role.HINT
     return at_instants(objects, np.array(times, FRAME_DTYPE), recording.sensor_wh)
+
+
+def on_reconstruction(found: Objects, image: NDArray[np.uint8], sure_score: float) -> Objects:
+    """The detections to track in a reconstructed frame, with scores that mean what they do on real gray levels.
+
+    Before a fixed camera only what moves is drawn. On that blank ground a detector seldom sees a car that is not
+    there, but doubts those that are, or calls them boats and kites. Such words therefore support the tracks that
+    others name. In a full picture it is the other way: the detector takes half-drawn things for cars.
+    """
+    flat = (abs(image[::4, ::4] - np.median(image[::4, ::4])) < Reconstructions.blank_levels).mean()
+    power = Reconstructions.blank_power if flat > Reconstructions.blank_share else Reconstructions.full_power
+    found = found[(found["role"] == Role.SURE) | (found["score"] >= Tracks.likely_share * sure_score)]
+    found["score"] **= power
+    return found
 
 
 def _steps(earlier: Sequence[StoredFrame], frames: Sequence[StoredFrame], tracked: Detections) -> list[Step]:
