@@ -17,7 +17,7 @@ import torch
 from annotate.detectors import find_weights, load_detector
 from annotate.detectors.yolo import YoloDetector, import_ultralytics
 from ncars_tools.boxes import iou
-from ncars_tools.errors import ModelError
+from ncars_tools.errors import ModelError, SettingsError
 from ncars_tools.hardware import fast_bfloat16
 from ncars_tools.parallel import ordered_map
 from ncars_tools.simulation import street_picture
@@ -198,3 +198,10 @@ def test_another_transformers_model_runs_from_a_folder(tmp_path):
     refusal = pytest.raises(ModelError, match=r"cannot run: bad size\nLeave out detection.image_size \(416\)")
     with patch.object(type(model), "forward", side_effect=ValueError("bad size")), refusal:
         load_detector(weights, replace(weights.tuning, image_size=416))
+
+
+def test_the_device_is_the_one_named(tiny_yolo):
+    weights = find_weights(tiny_yolo)
+    assert load_detector(replace(weights, device="cpu")).device == CPU
+    with pytest.raises(SettingsError, match="cannot use the device 'abacus'"):
+        load_detector(replace(weights, device="abacus"))
