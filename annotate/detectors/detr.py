@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from annotate.detectors.interface import Found, Picture, in_colour, resized
-from annotate.detectors.resnet import IntegerResNet, ResNet, calibration_picture
+from annotate.detectors.resnet import IntegerLinear, IntegerResNet, ResNet, calibration_picture
 from ncars_tools.hardware import limit_threads
 
 _BACKBONE = "model.backbone.conv_encoder.model."
@@ -37,6 +37,8 @@ def is_plain_detr(folder: Path) -> bool:
 
 
 class DetrDetector:
+    batch_frames = 8  # they share one pass over the transformer's weights
+
     def __init__(self, folder: Path, image_size: int, device: torch.device) -> None:
         self.image_size, self.device = image_size, device
         self.config = json.loads((folder / "config.json").read_bytes())
@@ -47,6 +49,7 @@ class DetrDetector:
         self.weights = {name: each.float().to(device) for name, each in load_file(folder / "model.safetensors").items()}
         self.backbone: Callable[[Tensor], Tensor]
         self.backbone = self.resnet = ResNet({key.removeprefix(_BACKBONE): each for key, each in self.weights.items()})
+        self.integer_layers: dict[str, IntegerLinear] = {}
         classes = len(self.weights["class_labels_classifier.bias"]) - 1  # the last stands for no object
         self.names = [self.config["id2label"].get(str(number), "n/a") for number in range(classes)]
 
@@ -54,6 +57,8 @@ class DetrDetector:
         if not full_precision:
             with limit_threads(1):  # with more, sums come out in another order, and the bytes' ranges with them
                 self.backbone = IntegerResNet(self.resnet, self._normalised(calibration_picture()))
+            for name in (key.removesuffix(".bias") for key in self.weights if key.endswith(("fc1.bias", "fc2.bias"))):
+                self.integer_layers[name] = IntegerLinear(self.weights[f"{name}.weight"], self.weights[f"{name}.bias"])
 
     @torch.inference_mode()
     def __call__(self, images: Sequence[Picture], min_score: float) -> list[Found]:
@@ -107,6 +112,8 @@ class DetrDetector:
         return self._norm(f"{layer}.final_layer_norm", x + self._linear(f"{layer}.fc2", hidden))
 
     def _linear(self, name: str, x: Tensor) -> Tensor:
+        if name in self.integer_layers:
+            return self.integer_layers[name](x, signed=name.endswith("fc1"))
         return functional.linear(x, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"])
 
     def _norm(self, name: str, x: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """DETR's backbone, a ResNet of bottleneck blocks, in floating point or in 8-bit integers.
 
-The backbone is five sixths of DETR's work, and integers halve it.
+The backbone is five sixths of DETR's work, and integers halve it. The transformer's widest layers use them too.
 """
 
 from collections.abc import Callable, Mapping
@@ -66,9 +66,7 @@ class IntegerConvolution:
 
     @classmethod
     def of(cls, exact: Convolution, peak: float) -> "IntegerConvolution":
-        steps = exact.weight.abs().amax((1, 2, 3)).clamp(min=1e-12) / _WEIGHT_LEVELS
-        weight = (exact.weight / steps[:, None, None, None]).round_().to(torch.int8)
-        return cls(weight, steps, exact.bias, exact.stride, exact.relu, peak)
+        return cls(*_in_levels(exact.weight), exact.bias, exact.stride, exact.relu, peak)
 
     def __call__(self, x: Quantised, shortcut: Quantised | None = None) -> Quantised:
         """The result is written over `shortcut`."""
@@ -83,6 +81,28 @@ class IntegerConvolution:
             return Quantised(onednn.qconv2d_pointwise(*operands, *output, activation, [], ""), *scale)
         adding = (shortcut.step, shortcut.zero, "sum", 1.0, activation)
         return Quantised(onednn.qconv2d_pointwise.binary(*operands, shortcut.levels, *output, *adding, [], ""), *scale)
+
+
+class IntegerLinear:
+    """A linear layer on bytes, between floats. Each row of its input is scaled by itself to use all of their range."""
+
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        levels, self.steps = _in_levels(weight)
+        self.packed, self.bias = torch.ops.onednn.qlinear_prepack(levels, None), bias
+
+    def __call__(self, x: Tensor, signed: bool) -> Tensor:
+        steps = (x.abs() if signed else x).amax(-1, keepdim=True).clamp_(min=1e-9) / (127 if signed else 255)
+        zero = 128 * signed
+        levels = torch.addcdiv(torch.tensor(zero + 0.5), x, steps).to(torch.uint8)
+        operands = (levels, 1.0, zero, self.packed, self.steps, torch.zeros(len(self.steps), dtype=torch.long))
+        y = torch.ops.onednn.qlinear_pointwise(*operands, None, 1.0, 0, torch.float32, "none", [], "")
+        return torch.addcmul(self.bias, y, steps, out=y)
+
+
+def _in_levels(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Weights as 7-bit integers, and what one level of each output channel is worth."""
+    steps = weight.flatten(1).abs().amax(1).clamp(min=1e-12) / _WEIGHT_LEVELS
+    return (weight.flatten(1) / steps[:, None]).round_().to(torch.int8).view(weight.shape), steps
 
 
 class ResNet:

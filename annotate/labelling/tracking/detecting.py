@@ -74,8 +74,9 @@ def detect_frames(detector: Detector, frames: list[StoredFrame], tuning: Tuning,
     detections: Detections = {}
 
     def look(chosen: list[StoredFrame]) -> None:
-        for first in range(0, len(chosen), _BATCH_FRAMES):
-            detections.update(_detect(detector, chosen[first : first + _BATCH_FRAMES], len(detections), tuning))
+        size = getattr(detector, "batch_frames", _BATCH_FRAMES)
+        for first in range(0, len(chosen), size):
+            detections.update(_detect(detector, chosen[first : first + size], len(detections), tuning))
 
     if tuning.stride:
         look(frames[:: tuning.stride])
