@@ -52,8 +52,8 @@ def proposal_lines(project: Project) -> Iterator[str]:
 
     if dropped := _summed(each.details.get("dropped") for each in recordings):  # version 1 did not count by class
         yield f"Object boxes that gave no sample: {_by_reason(dropped)}."
-    for label in labels[1:] if recordings else ():
-        yield from _class_lines(recordings, label, sum(counts[each.name, label] for each in recordings))
+    for name in labels[1:] if recordings else ():
+        yield from _class_lines(recordings, name, sum(counts[each.name, name] for each in recordings))
     if (vans := sum(each.details.get("maybe_vans", 0) for each in recordings)) and (
         label := project.settings.label_of("van")
     ):
