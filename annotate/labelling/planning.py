@@ -82,7 +82,8 @@ def plan_runs(
     project: Project, drives: Sequence[OpenDrive], settings: Settings, weights: Weights | None, redo: bool
 ) -> list[Plan]:
     """A plan for each of `drives` and each other recording of the project. Unless `redo`, a change is refused."""
-    entries, given = {entry.name: entry for entry in project.entries()}, {}
+    entries = {entry.name: entry for entry in project.entries()}
+    given: dict[str, OpenDrive] = {}
     for drive in drives:
         entry = identify(drive.source, entries.values(), project.imports())
         if entry.name in given and _asked(given[entry.name]) != _asked(drive):
