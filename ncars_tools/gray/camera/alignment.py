@@ -214,14 +214,7 @@ class _Aligner:
     def _follow(self, anchor: Anchor, frames: range) -> tuple[list[Stretch], Fit] | None:
         """The stretches of these frames over which the anchor's geometry holds, and the fit to all of them."""
         geometry, clock = anchor.geometry, anchor.clock
-        recorded = [steps[self._is_recorded(clock, steps)] for steps in self._steps(frames)]
-        apart = np.clip(sum(map(len, recorded)) / _CHECKPOINTS, _CHECKPOINT_STEPS, _MOST_STEPS_APART)
-        windows = [
-            steps[start : start + _CHECKPOINT_STEPS + 1]
-            for steps in recorded
-            if len(steps) > _CHECKPOINT_STEPS // 2
-            for start in _spaced(len(steps) - _CHECKPOINT_STEPS - 1, apart)
-        ]
+        windows = self._checkpoints([steps[self._is_recorded(clock, steps)] for steps in self._steps(frames)])
         follower = Follower(self._summer, self._timeline, anchor)
         excerpts = progress(self._excerpts(windows), "Following", total=len(windows), unit="checkpoint", delay=2)
         checkpoints = [follower.check(excerpt) for excerpt in excerpts]
@@ -242,6 +235,20 @@ class _Aligner:
             for span in frames_of(run, checkpoints, self._parts, frames)
         ]
         return sorted(stretches, key=lambda each: each.first_frame), result
+
+    def _checkpoints(self, parts: list[NDArray[np.int64]]) -> list[NDArray[np.int64]]:
+        """The frames of each checkpoint, from the steps of each file. A short video is covered throughout."""
+        apart = np.clip(sum(map(len, parts)) / _CHECKPOINTS, _CHECKPOINT_STEPS, _MOST_STEPS_APART)
+        windows = []
+        for steps in (steps for steps in parts if len(steps) > _CHECKPOINT_STEPS // 2):
+            starts = _spaced(len(steps) - _CHECKPOINT_STEPS - 1, apart)
+            # To begin just after a keyframe saves decoding the frames before, which can be seconds of them.
+            cheap = np.searchsorted(steps, self._footage.keyframes)
+            for number, start in enumerate(starts[1:-1], 1):
+                nearest = int(cheap[np.argmin(np.abs(cheap - start))])
+                starts[number] = nearest if abs(nearest - start) < (apart - _CHECKPOINT_STEPS) / 2 else start
+            windows += [steps[start : start + _CHECKPOINT_STEPS + 1] for start in sorted(set(starts))]
+        return windows
 
     def _steps(self, frames: range) -> list[NDArray[np.int64]]:
         """For each file, those of the frames that lie about a step apart."""

@@ -25,7 +25,7 @@ _AGREE_WITHIN = 3.0  # standard errors
 _LEAST_PARALLAX, _PARALLAX_PATTERN = 0.1, 3.0  # in working cells
 USUAL_DRIFT = 200e-6
 _MOMENT_US = 300_000
-_USUAL_TRAIL = 0.2  # in working cells
+_NUISANCE_SPREADS = (0.2, 1.0, 1.0)
 
 # The geometry's parameters, in units of half the diagonal, with the spread of what real rigs have.
 _SPREADS = {
@@ -216,25 +216,29 @@ class _Problem:
             normal, pull = _normal_equations(slopes, weights * share / (1 + 3 * slack**2), miss)
 
             offset_spreads = np.full(len(self._timing) - 1, np.inf)
-            spreads = np.r_[list(_SPREADS.values())[: len(self._shape)], offset_spreads, drift_spread, _USUAL_TRAIL, 1]
+            spreads = np.r_[
+                list(_SPREADS.values())[: len(self._shape)], offset_spreads, drift_spread, _NUISANCE_SPREADS
+            ]
             if not self._keep and (slack >= 3 or abs(self._shape[_STRETCH]) + abs(self._squeeze - 1) > _SQUEEZED):
                 spreads[_STRETCH] = 0.2
-            unknowns = np.r_[self._shape, self._timing, 0, 0]
+            unknowns = np.r_[self._shape, self._timing, 0, 0, 0]
             covariance = np.linalg.inv(normal + np.diag(spreads**-2.0 + 1e-6))
             unknowns -= covariance @ (pull + unknowns / spreads**2)
-            self._shape, self._timing = np.split(unknowns[:-2], [len(self._shape)])
-            self._covariance = covariance[:-2, :-2]
+            self._shape, self._timing = np.split(unknowns[:-3], [len(self._shape)])
+            self._covariance = covariance[:-3, :-3]
 
     def _nuisance_slopes(self, miss: Points) -> NDArray[np.float64]:
-        """The slopes of two unknowns that are fitted but not kept.
+        """The slopes of three unknowns that are fitted but not kept, because each could pass for a late clock.
 
-        Events trail a moving edge by part of a pixel, whatever its speed, which would pass for a late clock. And the
-        direction of parallax must be free to turn with the picture.
+        Events trail a moving edge by part of a pixel, whatever its speed. And the direction of parallax may be a little
+        off, which shows most on near things: those that lie far along it, and those that move fast.
         """
-        velocity = self._matches.velocity_xy
-        trail = velocity / (np.hypot(*velocity.T)[:, None] + 1e-9) * self._cell
-        across = self._parallax[::-1] * (1, -1) / (self._parallax @ self._parallax or 1)
-        return np.stack([trail, np.outer(miss @ self._parallax, across)], axis=2)
+        velocity, reach = self._matches.velocity_xy, np.hypot(*self._parallax) or 1
+        speeds, across = np.hypot(*velocity.T) + 1e-9, self._parallax[::-1] * (1, -1) / reach
+        nearness = (miss @ self._parallax / reach, speeds / speeds.mean() * self._cell)
+        return np.stack(
+            [velocity / speeds[:, None] * self._cell, *(np.outer(each, across) for each in nearness)], axis=2
+        )
 
     def _shape_slopes(self, video_xy: Points) -> NDArray[np.float64]:
         here = self._geometry_of(self._shape).to_sensor(video_xy)

@@ -43,7 +43,7 @@ class Video:
                 self.times_us = (self._stamps - self._stamps[:1]) * float(stream.time_base * 10**6)
             else:
                 self.times_us = np.arange(self.count) * 1e6 / (self.fps or _USUAL_FPS)
-        self._keyframes = np.array([i for i, (_, is_key) in enumerate(packets) if i == 0 or is_key], int)
+        self.keyframes = np.array([i for i, (_, is_key) in enumerate(packets) if i == 0 or is_key], int)
         if not self.count:
             raise self._unreadable()
         self.size_wh: Size = next(self.read([0])).shape[1::-1]
@@ -62,7 +62,7 @@ class Video:
             stream.codec_context.thread_type = "AUTO"
             frames, at, frame = self._decoded(container, stream), -1, None
             for index in indices:
-                key = self._keyframes[np.searchsorted(self._keyframes, index, "right") - 1]
+                key = self.keyframes[np.searchsorted(self.keyframes, index, "right") - 1]
                 if self._is_stamped and key > at + 8:
                     frames = self._decoded_from(int(key), container, stream)
                 while at < index:
@@ -75,7 +75,7 @@ class Video:
 
     def _decoded_from(self, key: int, container: Any, stream: Any) -> Iterator[tuple[int, Any]]:
         # Some containers land a little after the place asked for, so the keyframes before it are tried too.
-        for earlier in self._keyframes[self._keyframes <= key][::-1]:
+        for earlier in self.keyframes[self.keyframes <= key][::-1]:
             container.seek(int(self._stamps[earlier]), stream=stream)
             frames = self._decoded(container, stream)
             if (first := next(frames, None)) and (first[0] <= key or earlier == 0):
@@ -118,6 +118,7 @@ class ImageFolder:
     def __init__(self, path: Path, files: Sequence[Path]) -> None:
         self.path, self.files, self.count = path, tuple(files), len(files)
         self.times_us = np.arange(self.count) * 1e6 / _USUAL_FPS
+        self.keyframes = np.arange(self.count)
         self.size_wh: Size = _decode(files[0], cv2.IMREAD_GRAYSCALE).shape[1::-1]
 
     def read(self, indices: Iterable[int], colour: bool = False, shrink: int = 1) -> Iterator[Image]:
@@ -154,6 +155,7 @@ class Footage:
         times_us: Each frame's time on the camera's clock, from the first frame.
         first_us: The time that `timestamps` gives the first frame, or None.
         part_starts: The number of the first frame of each part.
+        keyframes: The frames from which decoding can begin.
         has_rate: False for images without timestamps, whose `times_us` are a guess.
     """
 
@@ -164,6 +166,7 @@ class Footage:
         self.files = tuple(file for part in self._parts for file in part.files) + ((timestamps,) if timestamps else ())
         self.has_rate = timestamps is not None or isinstance(first, Video)
         *self.part_starts, self.count = np.cumsum([0, *(part.count for part in self._parts)]).tolist()
+        self.keyframes = np.concatenate([p.keyframes + n for p, n in zip(self._parts, self.part_starts, strict=True)])
         times_us, start_us = [], 0.0
         for part in self._parts:
             if part.size_wh != self.size_wh:
