@@ -80,7 +80,7 @@ def _moved(xyxy: NDArray[Any], shifts: NDArray[np.int64], recording: Recording) 
     border = _AT_BORDER * recording.width
     is_cut = np.c_[xyxy[:, :2] < border, xyxy[:, 2:] > np.subtract(recording.sensor_wh, border)]
     moved = clip_boxes(xyxy + np.tile(shifts, 2) * ~is_cut, recording.sensor_wh)
-    return np.where((moved[:, 2:] > moved[:, :2]).all(axis=1)[:, None], moved, xyxy)
+    return np.where(np.all(moved[:, 2:] > moved[:, :2], axis=1, keepdims=True), moved, xyxy)
 
 
 def _rig(recording: Recording) -> dict[str, Any]:
@@ -138,7 +138,7 @@ def _insides(xyxy: NDArray[Any], cell: int) -> NDArray[np.int64]:
     return np.rint((xyxy + np.c_[inset, -inset]) / cell).astype(np.int64)
 
 
-def _evidence(scores: NDArray[np.float32]) -> NDArray[np.float32]:
+def _evidence(scores: NDArray[np.float32]) -> NDArray[np.floating]:
     """What speaks for each shift. Where nothing does, the middle one wins."""
     from_middle = np.abs(np.linspace(-1, 1, scores.shape[1], dtype=np.float32))
     return np.fmax(scores, _LEAST_CORRELATION) - 0.02 * from_middle
@@ -177,13 +177,13 @@ def steadiest_shifts(evidence: Any, tracks: Any, cost: float) -> NDArray[np.int6
     """
     totals, columns = evidence.copy(), np.arange(evidence.shape[1])
     goes_on = np.append((tracks[1:] == tracks[:-1]) & (tracks[1:] >= 0), False)
-    for row in np.flatnonzero(goes_on):
-        reached = totals[row] - totals[row].max()
+    for before in np.flatnonzero(goes_on):
+        reached = totals[before] - totals[before].max()
         for column in range(1, len(columns)):
             reached[column] = max(reached[column], reached[column - 1] - cost)
         for column in range(len(columns) - 2, -1, -1):
             reached[column] = max(reached[column], reached[column + 1] - cost)
-        totals[row + 1] += reached
+        totals[before + 1] += reached
     chosen = np.zeros(len(evidence) + 1, np.int64)
     for row in range(len(evidence) - 1, -1, -1):
         chosen[row] = np.argmax(totals[row] - goes_on[row] * cost * np.abs(columns - chosen[row + 1]))

@@ -201,8 +201,8 @@ class _Aligner:
                 return None
             moved_us = np.abs(result.clocks[0](ends_us) - clock(ends_us)).max()
             geometry, clock = result.geometry, result.clocks[0]
-            if attempt and moved_us < 0.03 * self._step_us * attempt:
-                if result.trust < _LEAST_TRUST[-1] or result.agreeing.mean() < LEAST_SHARE:
+            if attempt and moved_us < self._step_us * (0.025 if attempt + 1 < len(_LEAST_TRUST) else 0.15):
+                if result.trust < (_FULL_TRUST if keep else _LEAST_TRUST[-1]) or result.agreeing.mean() < LEAST_SHARE:
                     return None
                 share, seen_xy = float(result.agreeing.mean()), matches.video_xy[result.agreeing]
                 if known and geometry.distance(known, seen_xy) < _SAME_GEOMETRY * self._cell:

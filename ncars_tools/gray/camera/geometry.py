@@ -137,10 +137,11 @@ class Geometry:
         apart = self.without_parallax(np.nan_to_num(other.to_sensor(video_xy) - self.to_sensor(video_xy), nan=1e3))
         return float(np.percentile(np.hypot(*apart.T), 95))
 
-    def without_parallax(self, shifts: Points) -> Points:
+    def without_parallax(self, shifts: NDArray[np.floating]) -> Points:
         """What is left of shifts on the sensor when parallax has explained all that it can."""
         parallax = np.array(self.parallax_xy)
-        return shifts - np.outer(np.clip(shifts @ parallax / (parallax @ parallax or 1), -1.5, 1.5), parallax)
+        explained = np.clip(shifts @ parallax / (parallax @ parallax or 1), -1.5, 1.5)
+        return np.asarray(shifts - np.outer(explained, parallax), float)
 
 
 class Warp:
