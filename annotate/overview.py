@@ -55,6 +55,8 @@ def _instant(project: Project, samples: list[Sample], whole: list[Sample]) -> li
 def _sheet(project: Project, samples: list[Sample]) -> Picture:
     chosen = []
     for name in reversed(project.settings.labels):
-        legible = [each for each in samples if each.label == name and each.size_wh[1] >= _LEGIBLE_HEIGHT] or samples
+        own = [each for each in samples if each.label == name] or samples
+        legible = [each for each in own if each.size_wh[1] >= _LEGIBLE_HEIGHT]
+        legible = legible if len(legible) >= _SHEET_COLUMNS else own
         chosen += [legible[place] for place in np.linspace(0, len(legible) - 1, _SHEET_COLUMNS, dtype=int)]
     return contact_sheet([*map(project.sample_events, chosen)], [sample.label for sample in chosen], _SHEET_COLUMNS)

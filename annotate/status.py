@@ -52,17 +52,9 @@ def proposal_lines(project: Project) -> Iterator[str]:
 
     if dropped := _summed(each.details.get("dropped") for each in recordings):  # version 1 did not count by class
         yield f"Object boxes that gave no sample: {_by_reason(dropped)}."
-    for name in labels[1:] if recordings else ():
-        yield from _class_lines(recordings, name, sum(counts[each.name, name] for each in recordings))
-    if (vans := sum(each.details.get("maybe_vans", 0) for each in recordings)) and (
-        label := project.settings.label_of("van")
-    ):
-        words = json.dumps(list(dict.fromkeys([*project.settings.classes[label], "truck", "bus"])))
-        yield (
-            f"{vans:,} object{'s' * (vans != 1)} of a fitting size gave no samples, since the detector said truck or "
-            f"bus. It may say that of vans too. To include them, set {label} = {words} under [classes] in "
-            f"{SETTINGS_NAME} and run `ncars label --redo`, or change their class one by one in the review."
-        )
+    for label in labels[1:] if recordings else ():
+        yield from _class_lines(recordings, label, sum(counts[each.name, label] for each in recordings))
+    yield from _van_lines(project, sum(each.details.get("maybe_vans", 0) for each in recordings))
     lending = project.fact("lending") or {}
     for each in recordings:
         yield from _recording_lines(each)
@@ -92,6 +84,16 @@ def _class_lines(recordings: list[Recording], label: str, samples: int) -> Itera
         yield f"{few}: nothing was found that is called {words}. Check the words under [classes] in {SETTINGS_NAME}."
     if unclassed.total() > samples:
         yield f"Boxes of a fitting size in no class: {_by_reason(unclassed)}. Add a word to [classes] to take them."
+
+
+def _van_lines(project: Project, count: int) -> Iterator[str]:
+    if count and (label := project.settings.label_of("van")):
+        words = json.dumps(list(dict.fromkeys([*project.settings.classes[label], "truck", "bus"])))
+        yield (
+            f"{count:,} object{'s' * (count != 1)} of a fitting size gave no samples, since the detector said truck or "
+            f"bus. It may say that of vans too. To include them, set {label} = {words} under [classes] in "
+            f"{SETTINGS_NAME} and run `ncars label --redo`, or change their class one by one in the review."
+        )
 
 
 def _recording_lines(recording: Recording) -> Iterator[str]:

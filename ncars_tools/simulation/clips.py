@@ -19,7 +19,7 @@ from ncars_tools.simulation.cars import car, shadow
 from ncars_tools.simulation.drive import Drive
 from ncars_tools.simulation.pixel import Frame, Pixel
 
-Image = NDArray[np.float32]
+Image = NDArray[np.floating]
 
 CLIP_WH = (144, 112)
 
@@ -74,7 +74,7 @@ def random_clip(seed: int) -> Clip:
     binning = 2 if rng.random() < 0.1 else 1
 
     backdrop, shake = _backdrop(rng, progress, is_fixed)
-    things = list(_things(rng, progress, shake, rng.integers(2, 7) if is_fixed else rng.integers(0, 5)))
+    things = list(_things(rng, progress, shake, int(rng.integers(2, 7) if is_fixed else rng.integers(0, 5))))
     blur = rng.uniform(0.3, 0.9)
 
     def frames() -> Iterator[Frame]:

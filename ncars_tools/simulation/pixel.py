@@ -20,7 +20,7 @@ from ncars_tools.events import Events, make_events
 from ncars_tools.formats.dat import dat_writer
 
 Frame = tuple[int, NDArray[Any]]
-Light = NDArray[np.float32]  # the logarithm of each pixel's light, row after row; 0 is white
+Light = NDArray[np.floating]  # the logarithm of each pixel's light, row after row; 0 is white
 Keys = NDArray[np.int64]  # events as numbers that sort by time, pixel and polarity: time << 32 | pixel << 1 | polarity
 
 _GAMMA = 2.2
@@ -132,7 +132,7 @@ class Sensor:
         self._reset_errors = faults.normal(0, pixel.jitter, _RESET_ERRORS).clip(-0.4, 0.4).astype(np.float32)
         hot = faults.choice(count, faults.binomial(count, pixel.hot_share), replace=False)
         self._hot_keys = hot << 1 | (faults.random(len(hot)) < 0.75)
-        self._hot_hz = np.exp(faults.uniform(*np.log(_HOT_HZ), len(hot)))
+        self._hot_hz = np.exp(faults.uniform(np.log(_HOT_HZ[0]), np.log(_HOT_HZ[1]), len(hot)))
 
     def advance(self, light: Light, end_us: int) -> Keys:
         """The sorted events, timed from the last call, while log intensity moves evenly to `light` at `end_us`."""

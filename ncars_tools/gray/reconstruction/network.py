@@ -35,7 +35,7 @@ class Network(nn.Module):
         self.decode = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for width in _WIDTHS[2:0:-1])
         self.refine = nn.Conv2d(_WIDTHS[0], 16, 3, padding=1)
         self.draw = nn.Conv2d(16, 4, 3, padding=1)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, traces: Tensor) -> Tensor:
         x = self.halve[0](traces.permute(0, 3, 1, 2).float()).mul_(1 / UNIT).relu_()

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from hashlib import sha256
-from itertools import pairwise, takewhile
+from itertools import dropwhile, pairwise, takewhile
 from typing import Any
 
 import cv2
@@ -51,10 +51,10 @@ class Reconstruction(FrameSource):
         if start_us is not None:
             first_us = start_us - min(_WARM_UP_US, _MOST_WARM_UP_FRAMES * period_us)
             chunks = (time_slice(chunk, first_us, 2**63) for chunk in chunks)
-        wanted = (
-            each for each in stream_traces(chunks, grid, period_us) if start_us is None or each[0][-1] >= start_us
+        later = dropwhile(
+            lambda each: start_us is not None and each[0][-1] < start_us, stream_traces(chunks, grid, period_us)
         )
-        wanted = takewhile(lambda each: end_us is None or each[0][0] < end_us, wanted)
+        wanted = takewhile(lambda each: end_us is None or each[0][0] < end_us, later)
 
         def frames() -> Iterator[GrayFrame]:
             for times_us, image in ordered_map(lambda each: (each[0], _picture(each[1], grid)), wanted, jobs=self.jobs):

@@ -81,7 +81,7 @@ class Tracer:
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
         self._past = np.zeros((grid.shape[0] * grid.shape[1], CHANNELS // 2), np.float32)
-        self._kept = np.tile(np.exp(-1 / np.float32(FADE_EVENTS) / grid.binning**2), 2)
+        self._kept = np.tile(np.exp(-1 / np.array(FADE_EVENTS, np.float32) / grid.binning**2), 2)
 
     def advance(self, stretches: Sequence[Stretch], beyond: Sequence[Stretch] = ()) -> Iterator[Traces]:
         """Yield the traces at the end of each of `stretches`. Those `beyond` them serve only as their future."""
@@ -139,9 +139,9 @@ def _add(state: Any, keys: Any, backwards: bool, fade: Any, weights: Any, kept: 
             state[cell, channel] = value if abs(value) > np.float32(1e-6) else np.float32(0)
     for i in range(len(keys)):
         key = keys[np.uint64(len(keys) - 1 - i if backwards else i)]
-        cell, row = np.uint64(key >> 1 & _CELL_MASK), np.uint64(key >> _CELL_BITS << 1 | key & 1)
+        fired, row = np.uint64(key >> 1 & _CELL_MASK), np.uint64(key >> _CELL_BITS << 1 | key & 1)
         for channel in range(CHANNELS // 2):
-            state[cell, channel] = state[cell, channel] * kept[channel] + weights[row, channel]
+            state[fired, channel] = state[fired, channel] * kept[channel] + weights[row, channel]
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")

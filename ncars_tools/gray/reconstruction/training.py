@@ -46,7 +46,7 @@ def make_examples(seeds: range) -> Examples:
     return examples
 
 
-def _examples_of(clip: Clip, seed: int) -> Iterator[tuple[Traces, NDArray[np.float32]]]:
+def _examples_of(clip: Clip, seed: int) -> Iterator[tuple[Traces, NDArray[np.floating]]]:
     rng = np.random.default_rng([seed, 1])
     grid = Grid((CLIP_WH[0] * clip.binning, CLIP_WH[1] * clip.binning), clip.binning)
 
