@@ -5,12 +5,13 @@ from zlib import crc32
 
 import numpy as np
 
+from annotate.objects.reviewed import read_scene
 from annotate.project import Project
 from annotate.project.decisions import outcomes
 from annotate.review.summary import review_summary
 from annotate.scene import Role
 from features import load_model
-from ncars_tools import Dataset
+from ncars_tools import Dataset, read_rig
 
 LAYOUTS = ("ncars", "hdf5", "text")
 
@@ -40,6 +41,22 @@ def project_contents(folder):
                 for each in outcomes(project)
             },
         }
+
+
+def object_states(folder):
+    project = Project(folder)
+    with closing(project.db):
+        scenes = {each.name: read_scene(project, each) for each in project.recordings()}
+        return {
+            name: [[each.state, each.name, each.reason, each.drawn, len(each.shown)] for each in scene.objects()]
+            + [list(stretch) for stretch in scene.complete_us]
+            for name, scene in scenes.items()
+        }
+
+
+def rig_points(path):
+    rig = read_rig(path)
+    return [rig.first_frame_us, rig.to_sensor([[10, 20], [200, 100]]).round(2).tolist()]
 
 
 def dataset_contents(path):

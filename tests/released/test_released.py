@@ -13,11 +13,13 @@ import pytest
 
 from annotate import Project, label, outcomes
 from annotate.review.desk import Desk, Verdict
+from ncars_tools import Dataset
+from ncars_tools.datasets.verdicts import apply_verdicts
 from tests.datasets.faults import in_child, killed_at
-from tests.released.contents import LAYOUTS, dataset_contents, model_scores, project_contents
+from tests.released.contents import LAYOUTS, dataset_contents, model_scores, object_states, project_contents, rig_points
 
 
-@pytest.fixture(params=["version_1"])
+@pytest.fixture(params=["version_1", "version_2"])
 def expected(request, tmp_path):
     shutil.unpack_archive(Path(__file__).with_name(f"{request.param}.zip"), tmp_path)
     with chdir(tmp_path):
@@ -49,6 +51,7 @@ def test_a_project_can_be_reviewed_further_and_labelled_again(expected, detr):
         assert (after.sample.crop, after.state, after.seen) == (each.sample.crop, each.state, each.seen)
 
 
+@pytest.mark.parametrize("expected", ["version_1"], indirect=True)
 def test_a_migration_keeps_a_backup_and_survives_a_kill_at_any_moment(expected):
     def dump(path):
         with closing(sqlite3.connect(path)) as db:
@@ -68,6 +71,14 @@ def test_a_migration_keeps_a_backup_and_survives_a_kill_at_any_moment(expected):
 def test_a_read_only_project_opens_unchanged(expected, read_only):
     with read_only(Path("project")):
         assert project_contents("project") == expected["projects"]["project"]
+
+
+@pytest.mark.parametrize("expected", ["version_2"], indirect=True)
+def test_edited_objects_a_rig_and_verdicts_are_read(expected):
+    assert object_states("project") == expected["objects"]
+    assert rig_points("rig.toml") == expected["rig"]
+    corrections = apply_verdicts(Dataset("hdf5", split=None), "verdicts.csv")
+    assert corrections.judged.all() and corrections.kept.all()
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
