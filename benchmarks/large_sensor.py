@@ -91,7 +91,7 @@ def main():
         desk, start = Desk(Project(project)), time.perf_counter()
         shown = desk.page("benchmark").sample_ids
         for sample_id in shown:
-            sample_pictures(desk.project, desk.outcome(sample_id).sample)
+            sample_pictures(desk.project, desk.project.revision, desk.outcome(sample_id).sample)
         print(f"{seconds} s, the pictures of a page of {len(shown)}: {time.perf_counter() - start:.1f} s")
 
 
