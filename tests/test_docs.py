@@ -11,6 +11,7 @@ import pytest
 from annotate.export import export
 from annotate.labelling import Drive, label
 from annotate.settings import Settings, parse_settings
+from ncars_tools import read_rig
 from ncars_tools.cli import COMMANDS, main
 from ncars_tools.simulation import simulate_street
 
@@ -48,9 +49,13 @@ def test_the_examples_run(page, examples_folder, tmp_path, monkeypatch):
 
 
 @each_page("toml")
-def test_the_example_settings_are_accepted(page):
+def test_the_example_settings_and_rig_files_are_accepted(page, tmp_path):
     for block in blocks(page, "toml"):
-        assert parse_settings(tomllib.loads(block), page) != Settings()
+        if "video" in tomllib.loads(block):
+            (tmp_path / "rig.toml").write_text(block, "utf-8")
+            assert read_rig(tmp_path / "rig.toml").to_sensor([[960, 540]]).round().tolist() == [[320, 240]]
+        else:
+            assert parse_settings(tomllib.loads(block), page) != Settings()
 
 
 @each_page()

@@ -87,6 +87,7 @@ def map_batches(
     if isinstance(samples, np.ndarray) and samples.dtype.names and samples.ndim == 1:
         raise FormatError("Expected a list of samples, but this is one event array. Pass [events].")
     samples = samples if isinstance(samples, Sized) else list(samples)
+    jobs = None if jobs is None else parameters.whole("jobs", jobs, 1)
     try:
         out = np.zeros((count := len(samples), row_length), np.float32)
     except MemoryError:

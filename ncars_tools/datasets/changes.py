@@ -60,7 +60,7 @@ def listed_rows(dataset: Path) -> list[Row]:
     if dataset.is_file():
         return read_catalog(dataset).rows
     manifest = dataset / MANIFEST_FILE
-    if (dataset / OBJECTS_FILE).is_file() and not manifest.exists():
+    if (dataset / OBJECTS_FILE).is_file():
         return _object_rows(dataset / OBJECTS_FILE)
     return decode_rows(manifest.read_bytes(), manifest) if manifest.is_file() else []
 

@@ -83,6 +83,8 @@ def test_time_is_scaled_to_another_dataset():
 
 
 class FakeDataset(SimpleNamespace):
+    protocol = None
+
     def __len__(self):
         return 3
 
