@@ -8,18 +8,19 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from hashlib import sha256
-from typing import Literal, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from annotate.project.database import Database
 from annotate.project.records import Recording, Sample
 from annotate.project.samples import SampleRow
 
+if TYPE_CHECKING:  # `ncars status` counts the edits, and need not wait for NumPy if there are none
+    import numpy as np
+    from numpy.typing import NDArray
+
 # An object's boxes in the order of time. One that is not `sure` gives no sample, and a `key` was placed by a person.
-TRACK_DTYPE = np.dtype([("t_us", "<i8"), ("xyxy", "<f4", 4), ("score", "<f4"), ("sure", "?"), ("key", "?")])
-TrackBoxes = NDArray[np.void]
+TRACK_DTYPE = [("t_us", "<i8"), ("xyxy", "<f4", 4), ("score", "<f4"), ("sure", "?"), ("key", "?")]
+TrackBoxes: TypeAlias = "NDArray[np.void]"
 
 State = Literal["unjudged", "accepted", "rejected"]
 
@@ -160,6 +161,8 @@ def _object_edits(database: Database, condition: str, values: tuple[object, ...]
 
 
 def _boxes(content: bytes) -> TrackBoxes:
+    import numpy as np
+
     return np.frombuffer(content, TRACK_DTYPE)
 
 

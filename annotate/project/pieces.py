@@ -7,8 +7,7 @@ of no length repeats the frame before it. A piece of version 1 holds both.
 """
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -105,15 +104,16 @@ class _Pieces:
         # A piece never changes, and network file systems often refuse HDF5's lock.
         return h5py.File(self.folder.checked(_file_name(number)), locking=False)
 
-    @contextmanager
-    def _writing(self, number: int) -> Iterator[h5py.File]:
-        # Built in memory: HDF5 does not recover from a full disk, and a plain write does.
-        content = io.BytesIO()
-        # With no chunk cache, compression happens in the write, where the GIL is released.
-        with h5py.File(content, "w", rdcc_nbytes=0) as file:
-            file.attrs["version"] = PIECE_VERSION
-            yield file
+    def save(self, number: int, content: io.BytesIO) -> None:
         self.folder.write(_file_name(number), content.getbuffer())
+
+
+def _new_piece(content: io.BytesIO) -> h5py.File:
+    """A piece is built in memory: HDF5 does not recover from a full disk, and a plain write does."""
+    # With no chunk cache, compression happens in the write, where the GIL is released.
+    file = h5py.File(content, "w", rdcc_nbytes=0)
+    file.attrs["version"] = PIECE_VERSION
+    return file
 
 
 def _file_name(number: int) -> str:
@@ -122,13 +122,17 @@ def _file_name(number: int) -> str:
 
 class EventPieces(_Pieces):
     def write(self, number: int, chunks: Iterable[Events]) -> None:
-        """Write a piece from time-sorted chunks of events that lie within it.
+        self.save(number, self.encode(number, chunks))
+
+    @staticmethod
+    def encode(number: int, chunks: Iterable[Events]) -> io.BytesIO:
+        """A piece's content, from time-sorted chunks of events that lie within it.
 
         They are compressed as they come, since two seconds of a large sensor can be a gigabyte.
         """
         counts, last_us = np.zeros(PIECE_US // _SLOT_US + 1, np.int64), number * PIECE_US
         words, waiting = np.empty(_WORDS_AT_ONCE, np.uint64), 0
-        with self._writing(number) as file:
+        with _new_piece(content := io.BytesIO()) as file:
             stored = file.create_dataset(
                 "events", (0,), "u8", maxshape=(None,), chunks=(_CHUNK_EVENTS,), **_COMPRESSION
             )
@@ -146,6 +150,7 @@ class EventPieces(_Pieces):
                         append(len(words))
             append(waiting)
             file["slots"] = counts.cumsum()
+        return content
 
     def events(self, start_us: int, end_us: int) -> Events:
         """The events of a half-open window. Time outside the recording has none."""
@@ -174,7 +179,7 @@ class FramePieces(_Pieces):
         self._recent_frames = lru_cache(64)(self._read_frames)
 
     def write(self, number: int, frames: Sequence[StoredFrame]) -> None:
-        with self._writing(number) as file:
+        with _new_piece(content := io.BytesIO()) as file:
             file["frame_us"] = np.array([frame.t_us for frame in frames], np.int64)
             file["taken_us"] = np.array([frame.taken_us for frame in frames], np.int64)
             file["changed"] = np.array([frame.changed for frame in frames], np.uint8)
@@ -183,6 +188,7 @@ class FramePieces(_Pieces):
             for name, contents in (("jpeg", jpegs), ("reach", [frame.reach_png for frame in frames])):
                 file[f"{name}_ends"] = np.cumsum([0, *map(len, contents)])
                 file[name] = np.frombuffer(b"".join(contents), np.uint8)
+        self.save(number, content)
 
     def frames(self, number: int) -> list[StoredFrame]:
         """The frames of a piece."""

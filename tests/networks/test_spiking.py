@@ -83,7 +83,7 @@ def test_time_is_scaled_to_another_dataset():
 
 
 class FakeDataset(SimpleNamespace):
-    protocol = None
+    protocol, slow_to_read = None, False
 
     def __len__(self):
         return 3

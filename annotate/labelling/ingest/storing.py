@@ -50,8 +50,10 @@ def store_events(project: Project, recording: Recording, drive: OpenDrive, jobs:
             yield chunk
 
     with progress(None, "Reading", total=1.0, bar_format="{l_bar}{bar}| {elapsed}<{remaining}", delay=1) as bar:
-        for number, own in groupby(chunks(), key=lambda chunk: int(chunk["t"][0]) // PIECE_US):
-            pieces.write(number, own)
+        by_piece = groupby(chunks(), key=lambda chunk: int(chunk["t"][0]) // PIECE_US)
+        # One piece goes to the disk while the next is compressed.
+        encoded = ((number, pieces.encode(number, own)) for number, own in by_piece)
+        for _ in ordered_map(lambda piece: pieces.save(*piece), encoded, jobs=1):
             bar.update(drive.source.progress - bar.n)
     if not span_us:
         raise UnusableDrive(f"{drive.source.path} has no events from --from to --to. `ncars info` shows its clock.")
