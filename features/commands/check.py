@@ -74,6 +74,6 @@ def _shortcut_lines(found: dict[str, Any]) -> Iterator[str]:
 def _near_duplicate_lines(pairs: list[dict[str, Any]], test_samples: int) -> Iterator[str]:
     line = f"Near-duplicates: {len(pairs):,} of {test_samples:,} test samples show the same view as a training sample."
     if len(pairs) > max(_ALIKE_BY_CHANCE * test_samples, 2):
-        line += " That is a leak: the test score will be too good. Put the recordings that they come from in one split."
+        line += " If the objects are the same, that is a leak. Put the recordings that they come from in one split."
     yield line
     yield from (f"  {pair['likeness']:.2f}  {pair['test']} ~ {pair['train']}" for pair in pairs[:_SHOWN])
