@@ -78,7 +78,9 @@ class DtsSnn(NetworkMethod, SurfaceSettings):
         if dataset.preset in (*cls.presets, "ncars") or dataset.protocol:
             return chosen
         if len(dataset):
-            chosen |= cls._times_for(max(np.median(durations_us(dataset_samples(dataset))), _SHORTEST_WINDOW_US))
+            # One digit is enough, and gives round times that do not change with a few samples more or less.
+            duration_us = float(f"{np.median(durations_us(dataset_samples(dataset))):.1g}")
+            chosen |= cls._times_for(max(duration_us, _SHORTEST_WINDOW_US))
         if dataset.canvas_wh:
             chosen["cell_size"] = max(round(max(dataset.canvas_wh) / 12), 3)
         return chosen
